@@ -1,0 +1,1 @@
+"""The proxy: a mitmproxy addon that folds old history in model calls."""
