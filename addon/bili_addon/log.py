@@ -70,8 +70,8 @@ class _SharedFile(logging.Handler):
             import fcntl
 
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-        # Of several processes that find the file full, only the first may move it.
-        if os.path.samestat(os.fstat(descriptor), self.path.stat()):
+        # Of several processes that find the file full, only the first may move it. A link is never moved.
+        if os.path.samestat(os.fstat(descriptor), self.path.lstat()):
             self.path.replace(f"{self.path}.old")
 
 

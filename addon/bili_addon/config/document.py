@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -26,7 +27,7 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True, defer_build=True)
 
     @classmethod
-    def keys(cls) -> dict[str, FieldInfo]:
+    def settings(cls) -> dict[str, FieldInfo]:
         return {to_camel(name): field for name, field in cls.model_fields.items()}
 
 
@@ -43,7 +44,7 @@ def is_table(field: FieldInfo) -> bool:
 
 def fields(section: type[Section], at: Key = ()) -> Iterator[tuple[Key, FieldInfo]]:
     """Every setting of a section and of the sections in it, leaving out tables."""
-    for name, field in section.keys().items():
+    for name, field in section.settings().items():
         if not (inner := section_in(field)):
             yield (*at, name), field
         elif not is_table(field):
@@ -60,13 +61,15 @@ def read(file: Path) -> Tree:
     import json5  # Most launches have no file to read.
 
     try:
-        tree = json5.loads(file.read_text("utf-8-sig").rstrip() or "{}", allow_duplicate_keys=False)
+        text = file.read_text("utf-8-sig")
+        is_blank = not re.sub(r"(?s)//[^\n]*|/\*.*?\*/", "", text).strip()
+        tree = {} if is_blank else json5.loads(text, allow_duplicate_keys=False)
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{file}: not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        cause = json.dumps(str(error).replace("<string>:", "line ", 1))[1:-1].replace('\\"', '"')
+        cause = str(error).replace("<string>:", "line ", 1).replace("\n", "\\n")
         raise ConfigError(f"{file}: not valid JSON: {cause}") from None
     if not isinstance(tree, dict):
         raise ConfigError(f"{file}: must hold one object, in braces")
@@ -78,7 +81,7 @@ def prune(tree: Any, section: type[Section], unknown: Callable[[Key, type[Sectio
     if not isinstance(tree, dict):
         return tree
     kept: Tree = {}
-    known = section.keys()
+    known = section.settings()
     for name, value in tree.items():
         key = (*at, name)
         if value is None or name.startswith(("$", "//", "_", "#")):  # "$schema", and comments written as keys
@@ -102,13 +105,13 @@ def suggest(name: str, choices: Mapping[str, str]) -> str:
     return f"; did you mean {lowered[near[0]]}?" if near else ""
 
 
-def validate[S: Section](section: type[S], tree: Tree, source_of: Callable[[Key], str]) -> S:
+def validate[S: Section](section: type[S], tree: Tree, source: str) -> S:
     try:
         return section.model_validate(tree)
     except ValidationError as failure:
         error = failure.errors()[0]
     key = tuple(map(str, error["loc"]))
-    where = f"{source_of(key)}: {spell(key)}"
+    where = f"{source}: {spell(key)}"
     if error["type"] == "value_error":
         raise ConfigError(f"{where}: {error['ctx']['error']}")
     form = error["msg"] if error["type"] == "form" else "an object, in braces"

@@ -6,14 +6,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic.fields import FieldInfo
-
 from bili_addon import paths
 from bili_addon.config import document
 from bili_addon.config.document import ConfigError, Key, Section, Tree, spell
 from bili_addon.config.effective import Config, Provenance
 from bili_addon.config.ignored import IGNORED
-from bili_addon.config.schema import Settings
+from bili_addon.config.schema import Settings, variable_of
 
 # The one list that adds up: a host named by a flag does not stop the file's hosts from being intercepted.
 _DOMAINS = ("mitm", "domains")
@@ -25,32 +23,27 @@ def load(file: Path | None = None, flags: Mapping[str, object] | None = None) ->
     usual = paths.config_file()
     file = file.expanduser() if file else usual
     tree: Tree = {}
-    if file != usual or os.path.exists(file):  # noqa: PTH110 (Path.exists raises where a folder is unreadable)
+    if file != usual or os.path.lexists(file):
         provenance.file = file.absolute()
         tree = _read(file, provenance.notices)
         provenance.sources = dict.fromkeys(_keys_in(tree), "file")
     elif os.environ.get("BILI_CONFIG_FILE"):
         provenance.notices.append(f"BILI_CONFIG_FILE names {file}, which does not exist")
-    config = document.validate(Config, tree, lambda _: str(file))
+    config = document.validate(Config, tree, str(file))
 
     forced: Tree = {}
     for source, key, value in _overrides(flags or {}):
         layer = _nest(key, value)
-        alone = document.validate(Config, layer, lambda _: source)  # noqa: B023 (called at once)
+        alone = document.validate(Config, layer, source)
         if key == _DOMAINS:
             layer = _nest(key, config.mitm.domains + alone.mitm.domains)
             source = f"{provenance.sources[key]}, {source}" if key in provenance.sources else source
         tree, forced = _merged(tree, layer), _merged(forced, layer)
         provenance.sources[key] = source
-        config = document.validate(Config, tree, lambda _: source)  # noqa: B023
+        config = document.validate(Config, tree, source)
     provenance.forced = Config.model_validate(forced).compress
     config._provenance = provenance
     return config
-
-
-def variable_of(field: FieldInfo) -> str | None:
-    extra = field.json_schema_extra
-    return str(extra["variable"]) if isinstance(extra, dict) and extra["variable"] else None
 
 
 def _overrides(flags: Mapping[str, object]) -> Iterator[tuple[str, Key, object]]:
@@ -78,17 +71,17 @@ def _read(file: Path, notices: list[str]) -> Tree:
         # A key is as often misplaced as misspelt. The section's own keys come last, to win a tie.
         choices = {inner[-1]: spell(inner) for inner, _ in document.fields(Settings) if inner[0] == "compress"}
         choices |= {inner[-1]: spell(inner) for inner, _ in document.fields(section)}
-        choices |= {name: name for name in section.keys()}  # noqa: SIM118 (not a dict)
+        choices |= {name: name for name in section.settings()}
         problems.append(f"unknown key {spell(key)}{document.suggest(key[-1].rpartition('.')[2], choices)}")
 
     tree = document.read(file)
     if isinstance(tree.get("providers"), dict):
         tree["providers"] = _by_url(tree["providers"], problems)
-    tree = document.prune(tree, Settings, unknown)
+    known: Tree = document.prune(tree, Settings, unknown)
     if ignored:
         problems.append(f"these keys have no effect here: {', '.join(ignored)}")
     notices.extend(f"{file}: {problem}" for problem in problems)
-    return tree
+    return known
 
 
 def _by_url(providers: Tree, problems: list[str]) -> Tree:

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from pydantic import Field, model_validator
+from pydantic.fields import FieldInfo
 
 from bili_addon.config import values as kind
 from bili_addon.config.document import Section
@@ -10,6 +11,11 @@ from bili_addon.config.document import Section
 
 def setting(default: object, meaning: str, variable: str | None = None) -> Any:
     return Field(default, description=meaning, json_schema_extra={"variable": variable})
+
+
+def variable_of(field: FieldInfo) -> str | None:
+    extra = field.json_schema_extra
+    return str(extra["variable"]) if isinstance(extra, dict) and extra["variable"] else None
 
 
 class PriceProfile(Section):

@@ -104,7 +104,7 @@ def _proxy(value: object) -> str:
     if not (text := value.strip()):
         return ""
     url = urlsplit(text if "://" in text else f"http://{text}")
-    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or url.path.strip("/"):
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or url.path.strip("/") or " " in text:
         raise ValueError("not the URL of an HTTP proxy")
     return f"{url.scheme}://{url.netloc}"
 
@@ -113,8 +113,13 @@ def _trimmed(value: object) -> object:
     return value.strip() if isinstance(value, str) else value
 
 
+def _lines(value: object) -> object:
+    return "\n".join(value) if isinstance(value, list) and all(isinstance(line, str) for line in value) else value
+
+
 Switch = Annotated[bool, Form("true or false", _word)]
 Text = Annotated[str, Field(min_length=1), Form("text", _trimmed)]
+Prose = Annotated[str, Form("text, or a list of lines", _lines)]
 Count = Annotated[int, Form("a whole number, 0 or more", _count)]
 Positive = Annotated[int, Field(gt=0), Form("a whole number, 1 or more", _count)]
 Port = Annotated[int, Field(le=65535), Form("a port number, up to 65535", _count)]
