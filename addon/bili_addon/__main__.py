@@ -1,0 +1,34 @@
+"""A lane's proxy process. It reads its orders from the launcher on stdin, and ends when stdin does."""
+
+import os
+import sys
+import threading
+import time
+
+from bili_addon.config import load
+from bili_addon.transport.orders import Orders
+
+GRACE_SECONDS = 5
+
+
+def main() -> None:
+    orders, listener = Orders.receive(sys.stdin.buffer.readline())
+    orphaned = threading.Event()
+    threading.Thread(target=_watch_launcher, args=(orphaned,), daemon=True).start()
+
+    from bili_addon.transport.server import serve  # Slow to import, and the launcher may go in the meantime.
+
+    serve(load(orders.config_file, orders.flags), orders.lane, listener, orders.hosts, orphaned=orphaned)
+
+
+def _watch_launcher(orphaned: threading.Event) -> None:
+    """The system closes the pipe however the launcher ends, `kill -9` included."""
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    orphaned.set()
+    time.sleep(GRACE_SECONDS)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""The mitmproxy addon: what to decrypt, and what to hand to the relay. Loads with `mitmdump -s`."""
+
+from mitmproxy import ctx, http, tls
+from mitmproxy.proxy.server_hooks import ServerConnectionHookData
+
+from bili_addon.config import load
+from bili_addon.lane import Lane
+from bili_addon.transport import flows
+from bili_addon.transport.guard import Refused
+from bili_addon.transport.service import Service
+from bili_addon.transport.tickets import Ticket
+
+DAY_SECONDS = 24 * 60 * 60
+
+
+class Intercept:
+    """Our own proxy process passes its service in. Under mitmdump or mitmweb the addon starts one."""
+
+    service: Service
+
+    def __init__(self, service: Service | None = None) -> None:
+        self._standalone = service is None
+        if service:
+            self.service = service
+
+    async def running(self) -> None:
+        # One HTTP/2 client connection would get only five relay connections at a time.
+        ctx.options.http2 = False
+        ctx.options.connection_strategy = "lazy"
+        ctx.options.tcp_timeout = DAY_SECONDS
+        if self._standalone:
+            self.service = Service(load(), Lane("mitmproxy"))
+            await self.service.start()
+        if not ctx.options.ssl_verify_upstream_trusted_ca:
+            ctx.options.ssl_verify_upstream_trusted_ca = str(self.service.roots)
+
+    async def done(self) -> None:
+        if self._standalone:
+            await self.service.close()
+
+    def tls_clienthello(self, data: tls.ClientHelloData) -> None:
+        assert data.context.server.address
+        host = data.context.server.address[0]
+        if not self.service.decrypts(host):
+            data.ignore_connection = True
+            self.service.activity.tunnelled(host)
+        # Given no name, mitmproxy would add its own address to the certificate, outside the CA's constraints.
+        data.context.client.sni = data.context.client.sni or host
+
+    def tls_failed_client(self, data: tls.TlsData) -> None:
+        if "does not trust" in (data.conn.error or ""):
+            self.service.activity.warn(f"a program did not trust bili's certificate for {data.conn.sni}")
+
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        request, service = flow.request, self.service
+        try:
+            service.guard.check(request.host, request.port, request.path)
+        except Refused as refusal:
+            flows.answer(flow, 403, str(refusal))
+            return
+        url = flows.url_of(request)
+        model_path = service.is_model_path(url, intercepted=True)
+        if model_path and request.method == "POST":
+            flows.hand_over(flow, service.tickets)
+        elif model_path and request.headers.get("upgrade", "").lower() == "websocket":
+            flows.answer(flow, 426, service.decline_websocket())
+        else:
+            service.activity.unrecognised(url)
+            flows.send_on(flow, service.routes)
+
+    def request(self, flow: http.HTTPFlow) -> None:
+        if isinstance(flow.request.stream, Ticket):
+            flow.request.stream.complete()
+
+    def responseheaders(self, flow: http.HTTPFlow) -> None:
+        assert flow.response
+        flow.response.stream = True
+
+    def error(self, flow: http.HTTPFlow) -> None:
+        self.service.tickets.cancel(flow.id)
+
+    def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
+        flows.sign_in_to_proxy(flow, self.service.routes)
+
+    async def server_connect(self, data: ServerConnectionHookData) -> None:
+        assert data.server.address
+        if data.server.address == self.service.tickets.address:
+            return
+        try:
+            await self.service.guard.resolve(*data.server.address)
+        except OSError as error:
+            data.server.error = str(error)
+
+
+addons = [Intercept()]

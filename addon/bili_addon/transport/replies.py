@@ -1,0 +1,20 @@
+"""Replies that the proxy gives in its own name."""
+
+import json
+
+from aiohttp import web
+
+from bili_addon.transport.limits import MAX_BODY_BYTES
+
+
+def error_body(message: str) -> bytes:
+    """Every provider's clients look for `error.message`, so one shape serves them all."""
+    return json.dumps({"type": "error", "error": {"type": "proxy_error", "message": f"bili: {message}"}}).encode()
+
+
+def error_reply(status: int, message: str) -> web.Response:
+    return web.Response(status=status, body=error_body(message), content_type="application/json")
+
+
+def too_large() -> web.Response:
+    return error_reply(413, f"the request is larger than {MAX_BODY_BYTES // 2**20} MB")

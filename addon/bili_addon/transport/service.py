@@ -1,0 +1,71 @@
+"""The parts of one running proxy that every way in shares."""
+
+import ssl
+
+from aiohttp import web
+
+from bili_addon import paths
+from bili_addon.activity import Activity
+from bili_addon.config import Config
+from bili_addon.lane import Lane
+from bili_addon.relay import Relay
+from bili_addon.transport.guard import Guard
+from bili_addon.transport.hosts import covers, model_hosts
+from bili_addon.transport.replies import error_reply
+from bili_addon.transport.routes import Routes
+from bili_addon.transport.tickets import Tickets
+from bili_addon.upstream import Call, Upstream, UpstreamError
+from bili_addon.wire import recognises
+from bili_certs.bundle import trust_bundle
+
+
+class Service:
+    def __init__(self, config: Config, lane: Lane, hosts: frozenset[str] | None = None) -> None:
+        self.config = config
+        self.lane = lane
+        self.hosts = hosts or model_hosts(config)
+        self.activity = Activity()
+        self.guard = Guard()
+        self.routes = Routes(config)
+        self.roots = trust_bundle(paths.ca_dir())
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self.tls.load_verify_locations(self.roots)
+        self.upstream = Upstream(self.routes, self.guard, self.tls, config.network.upstream_timeout_ms / 1000)
+        self.relay = Relay(config, self.upstream, lane, self.activity)
+        self.tickets = Tickets(self.serve)
+
+    async def start(self) -> None:
+        await self.relay.start()
+        await self.tickets.start()
+        self.guard.own_ports.add(self.tickets.address[1])
+
+    async def close(self) -> None:
+        await self.tickets.close()
+        await self.relay.close()
+        await self.upstream.close()
+
+    def decrypts(self, host: str) -> bool:
+        return self.config.mitm.enabled and covers(self.hosts, host)
+
+    def is_model_path(self, url: str, intercepted: bool) -> bool:
+        if recognises(url.partition("?")[0]):
+            return True
+        found = self.config.provider_for(url, intercepted)
+        return bool(found and found[1].protocol)
+
+    def decline_websocket(self) -> str:
+        """A socket carries only what is new, so there would be nothing to fold. On 426, clients fall back at once."""
+        self.activity.declined_websockets += 1
+        return "WebSocket is not offered here; use HTTP"
+
+    async def serve(self, call: Call, request: web.BaseRequest) -> web.StreamResponse:
+        if call.method == "POST" and (call.protocol or self.is_model_path(call.url, call.intercepted)):
+            self.activity.model_calls += 1
+        else:
+            self.activity.unrecognised(call.url)
+        try:
+            with self.activity.serving():
+                return await self.relay.serve(call, request)
+        except UpstreamError as error:
+            self.activity.warn(str(error))
+            return error_reply(error.status, str(error))

@@ -1,0 +1,59 @@
+"""What the lane's port serves in its own name: `/bili/<upstream URL>` and `/__bili/`."""
+
+import re
+from functools import partial
+
+from aiohttp import web
+from yarl import URL
+
+from bili_addon import web as endpoints
+from bili_addon.transport.limits import MAX_BODY_BYTES
+from bili_addon.transport.replies import error_reply, too_large
+from bili_addon.transport.service import Service
+from bili_addon.upstream import Call, call_headers
+from bili_addon.web.access import Access
+
+# Clients that join paths often squeeze the two slashes after the scheme into one.
+PREFIXED = re.compile(r"/bili/(?:(?P<protocol>anthropic|openai|responses|google)/)?(?P<scheme>https?):/+(?P<rest>.+)")
+USAGE = "put the provider's whole URL after /bili/, as in /bili/https://api.openai.com/v1"
+
+
+def application(service: Service, access: Access) -> web.Application:
+    app = web.Application(middlewares=[access.middleware])
+    app.router.add_route("*", "/bili/{url:.*}", partial(_forward, service))
+    app.add_routes(endpoints.routes(service))
+    return app
+
+
+async def _forward(service: Service, request: web.Request) -> web.StreamResponse:
+    target = PREFIXED.fullmatch(request.raw_path)
+    url = f"{target['scheme']}://{target['rest']}" if target else ""
+    if not target or not _has_host(url):
+        return error_reply(400, USAGE)
+    if request.headers.get("Upgrade", "").lower() == "websocket":
+        return error_reply(426, service.decline_websocket())
+    body = await _read(request)
+    if body is None:
+        return too_large()
+    call = Call(request.method, url, call_headers(request.headers.items()), body, False, target["protocol"])
+    return await service.serve(call, request)
+
+
+def _has_host(url: str) -> bool:
+    try:
+        parsed = URL(url, encoded=True)
+        return bool(parsed.raw_host and parsed.port)
+    except ValueError:
+        return False
+
+
+async def _read(request: web.Request) -> bytes | None:
+    """The body, copied once, or None as soon as it is known to be too large."""
+    pieces: list[bytes] = []
+    size = 0
+    while max(size, request.content_length or 0) <= MAX_BODY_BYTES:
+        if not (piece := await request.content.readany()):
+            return b"".join(pieces)
+        pieces.append(piece)
+        size += len(piece)
+    return None

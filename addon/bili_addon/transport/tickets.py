@@ -1,0 +1,86 @@
+"""How an intercepted call reaches the relay.
+
+mitmproxy's streaming callback is synchronous and cannot wait for a second upstream round. So the flow is pointed at a
+loopback server in this process, with a ticket that is good once, and the relay's reply streams back through mitmproxy.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from aiohttp import web
+
+from bili_addon.transport.limits import MAX_BODY_BYTES
+from bili_addon.transport.replies import error_reply, too_large
+from bili_addon.upstream import Call
+
+type Serve = Callable[[Call, web.BaseRequest], Awaitable[web.StreamResponse]]
+
+# A hang-up must cancel the handler, which closes the upstream request. Access logs would hold queries, hence keys.
+SERVER_OPTIONS: dict[str, Any] = {"handler_cancellation": True, "access_log": None, "auto_decompress": False}
+
+
+class Ticket:
+    """A call whose body is still arriving. mitmproxy calls it with each piece, and is given nothing to forward."""
+
+    def __init__(self, call: Call, declared_size: int) -> None:
+        self._call = call
+        self._pieces: list[bytes] = []
+        self._size = 0
+        self._too_large = False
+        self._settled = asyncio.Event()
+        self._limit(declared_size)
+
+    def __call__(self, piece: bytes) -> tuple[()]:
+        self._size += len(piece)
+        self._pieces.append(piece)
+        self._limit(self._size)
+        return ()
+
+    def complete(self) -> None:
+        self._settled.set()
+
+    async def redeem(self) -> Call | None:
+        """The whole call, or None as soon as it is known to be too large."""
+        await self._settled.wait()
+        pieces, self._pieces = self._pieces, []
+        return None if self._too_large else replace(self._call, body=b"".join(pieces))
+
+    def _limit(self, size: int) -> None:
+        if self._too_large or size > MAX_BODY_BYTES:
+            self._too_large = True
+            self._pieces.clear()
+            self._settled.set()
+
+
+class Tickets:
+    address: tuple[str, int]
+
+    def __init__(self, serve: Serve) -> None:
+        self._serve = serve
+        self._issued: dict[str, Ticket] = {}
+        self._runner = web.ServerRunner(web.Server(self._handle, **SERVER_OPTIONS), shutdown_timeout=0.1)
+
+    async def start(self) -> None:
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.address = self._runner.addresses[0]
+
+    async def close(self) -> None:
+        await self._runner.cleanup()
+
+    def issue(self, number: str, call: Call, declared_size: int) -> Ticket:
+        """The number must be unguessable: any local process can connect to this server."""
+        ticket = self._issued[number] = Ticket(call, declared_size)
+        return ticket
+
+    def cancel(self, number: str) -> None:
+        self._issued.pop(number, None)
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        ticket = self._issued.pop(request.raw_path[1:], None)
+        if ticket is None:
+            return error_reply(404, "no such ticket")
+        call = await ticket.redeem()
+        return await self._serve(call, request) if call else too_large()

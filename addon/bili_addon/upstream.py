@@ -1,0 +1,176 @@
+"""Calls to the provider: the request as the client meant it, sent by the user's own route."""
+
+import ssl
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import aiohttp
+from aiohttp import web
+from aiohttp.abc import AbstractStreamWriter
+from aiohttp.compression_utils import HAS_BROTLI, HAS_ZSTD
+from multidict import CIMultiDict, CIMultiDictProxy
+from yarl import URL
+
+from bili_addon.secret import SECRET_HEADER
+from bili_addon.transport.guard import Guard, Refused
+from bili_addon.transport.limits import CONNECT_SECONDS, MAX_HEADER_BYTES, READ_BYTES
+from bili_addon.transport.routes import Routes
+
+HOP_BY_HOP = frozenset(
+    {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
+    | {"proxy-authenticate", "proxy-authorization", "proxy-connection"}
+)
+DECODABLE = frozenset({"gzip", "deflate"} | ({"br"} if HAS_BROTLI else set()) | ({"zstd"} if HAS_ZSTD else set()))
+# Load balancers commonly drop a connection that has been idle for a minute.
+KEEP_ALIVE_SECONDS = 55
+SLICE_BYTES = 512 * 1024
+
+
+@dataclass(frozen=True)
+class Call:
+    """A client's request. The URL is exact, and the body still has its content encoding."""
+
+    method: str
+    url: str
+    headers: CIMultiDict[str]
+    body: bytes
+    intercepted: bool
+    protocol: str | None = None
+
+
+class UpstreamError(Exception):
+    """No reply came. The text names the host and the cause, never a key or a query."""
+
+    def __init__(self, message: str, status: int = 502) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def call_headers(fields: Iterable[tuple[str, str]]) -> CIMultiDict[str]:
+    """A client's headers, without those that were meant for us."""
+    return _end_to_end(CIMultiDict(fields), "host", "expect", SECRET_HEADER)
+
+
+def reply_headers(response: aiohttp.ClientResponse) -> CIMultiDict[str]:
+    """The provider's headers that still hold once its body is decompressed and framed anew."""
+    headers = _end_to_end(response.headers)
+    if headers.get("Content-Encoding", "").lower() in DECODABLE:
+        del headers["Content-Encoding"]
+    return headers
+
+
+def _end_to_end(headers: CIMultiDict[str] | CIMultiDictProxy[str], *also: str) -> CIMultiDict[str]:
+    dropped = HOP_BY_HOP.union(also, (name.strip() for name in headers.get("Connection", "").lower().split(",")))
+    return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in dropped)
+
+
+class Upstream:
+    """One pool of connections for every model call, summary call and hidden round."""
+
+    def __init__(self, routes: Routes, guard: Guard, tls: ssl.SSLContext, silence_seconds: float) -> None:
+        self._routes = routes
+        self._guard = guard
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                ssl=tls, limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, socket_factory=guard.socket_for
+            ),
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=silence_seconds),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+            read_bufsize=READ_BYTES,
+            max_line_size=MAX_HEADER_BYTES,
+            max_field_size=MAX_HEADER_BYTES,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    @asynccontextmanager
+    async def send(self, call: Call) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Send a call and yield its reply, decompressed. Leaving early closes the connection.
+
+        A failure before the headers is an UpstreamError. One while reading the body is an aiohttp.ClientError.
+        """
+        async with await self._request(call) as response:
+            yield response
+
+    async def pass_through(self, call: Call, request: web.BaseRequest) -> web.StreamResponse:
+        """Relay a call and its reply unchanged, each piece as it arrives."""
+        async with self.send(call) as response:
+            reply = web.StreamResponse(status=response.status, reason=response.reason, headers=reply_headers(response))
+            if "Content-Encoding" not in response.headers:
+                reply.content_length = response.content_length
+            try:
+                await reply.prepare(request)
+                async for chunk in response.content.iter_any():
+                    await reply.write(chunk)
+            except (aiohttp.ClientError, ConnectionError):
+                # Ending the reply in good order would make half an answer look whole.
+                if request.transport:
+                    request.transport.close()
+            return reply
+
+    async def _request(self, call: Call) -> aiohttp.ClientResponse:
+        url = URL(call.url, encoded=True)
+        host, port = url.raw_host or "", url.port or 0
+        proxy = self._routes.proxy_for(call.url, call.intercepted)
+        where = f"{host}:{port}" + (f" through the proxy {proxy}" if proxy else "")
+        try:
+            self._guard.check(host, port, url.raw_path)
+            return await self._session.request(
+                call.method,
+                url,
+                headers=_asking_for_decodable(call.headers),
+                data=_Body(call.body) if call.body else None,
+                proxy=proxy.url if proxy else None,
+                allow_redirects=False,
+            )
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise _explain(error, where) from None
+
+
+def _asking_for_decodable(headers: CIMultiDict[str]) -> CIMultiDict[str]:
+    offered = headers.get("Accept-Encoding", "identity").split(",")
+    kept = [offer for offer in offered if offer.partition(";")[0].strip().lower() in {*DECODABLE, "identity"}]
+    if kept != offered:
+        headers = headers.copy()
+        headers["Accept-Encoding"] = ",".join(kept).strip() or "identity"
+    return headers
+
+
+def _explain(error: Exception, where: str) -> UpstreamError:
+    """Put a failure in our own words, because aiohttp's may quote the URL with its query."""
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            cause = f"its certificate is not trusted ({error.certificate_error}); name your own root in SSL_CERT_FILE"
+        case aiohttp.ClientConnectorError():
+            return _explain(error.os_error, where)
+        case Refused():
+            return UpstreamError(str(error), 403)
+        case TimeoutError():
+            return UpstreamError(f"no answer in time from {where}", 504)
+        case aiohttp.ClientHttpProxyError():
+            cause = f"the proxy answered {error.status}"
+        case aiohttp.ClientError() | ValueError():
+            cause = type(error).__name__
+        case _:
+            cause = str(error)
+    return UpstreamError(f"cannot reach {where}: {cause}")
+
+
+class _Body(aiohttp.Payload):
+    """Bytes sent in slices: no copy is made, and encrypting a huge body holds up no other stream."""
+
+    _autoclose = True
+
+    def __init__(self, body: bytes) -> None:
+        super().__init__(memoryview(body))
+        self._size = len(body)
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return str(self._value, encoding, errors)
+
+    async def write(self, writer: AbstractStreamWriter) -> None:
+        for start in range(0, len(self._value), SLICE_BYTES):
+            await writer.write(self._value[start : start + SLICE_BYTES])

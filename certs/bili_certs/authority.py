@@ -1,0 +1,35 @@
+"""The certificate authority for one set of hosts. It cannot vouch for any other."""
+
+import hashlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from bili_certs.bundle import CERTIFICATE
+from bili_certs.files import create_once
+
+
+@dataclass(frozen=True)
+class Authority:
+    folder: Path
+
+    @property
+    def key_file(self) -> Path:
+        """The key with its certificate, under the name that mitmproxy looks for."""
+        return self.folder / "mitmproxy-ca.pem"
+
+    @property
+    def certificate(self) -> Path:
+        return self.folder / "root-ca.pem"
+
+
+def authority_for(hosts: Collection[str], ca_folder: Path) -> Authority:
+    """Find or make it. Constraints are signed into a certificate, so each set of hosts has its own."""
+    names = sorted(hosts)
+    authority = Authority(ca_folder / hashlib.sha256("\n".join(names).encode()).hexdigest()[:16])
+    if not authority.key_file.exists():
+        from bili_certs.signing import new_authority  # cryptography is slow to import, and seldom needed.
+
+        create_once(authority.key_file, new_authority(names))
+    create_once(authority.certificate, CERTIFICATE.findall(authority.key_file.read_bytes())[0] + b"\n")
+    return authority

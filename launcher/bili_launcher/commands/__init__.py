@@ -1,0 +1,1 @@
+"""Sub-commands of `bili`, one a module. Each module has a click command named `command`."""
