@@ -19,7 +19,7 @@ def hand_over(flow: http.HTTPFlow, tickets: Tickets) -> None:
     original = flow.request
     call = Call(original.method, url_of(original), call_headers(original.headers.items(multi=True)), b"", True)  # type: ignore[no-untyped-call]
     relay = authority(*tickets.address)
-    flow.request = http.Request.make("POST", f"http://{relay}/{flow.id}", headers={"Host": relay})
+    flow.request = http.Request.make("POST", f"http://{relay}/{flow.id}", headers=http.Headers(host=relay))
     flow.request.http_version = original.http_version
     if "expect" in original.headers:
         flow.request.headers["expect"] = original.headers["expect"]

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import socket
 from collections.abc import Callable
 from http import HTTPStatus
 
@@ -97,6 +98,8 @@ class _Doorway(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = transport
+        # Otherwise each small write, which is to say each streamed event, can wait 40 ms for an acknowledgement.
+        transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._deadline = asyncio.get_running_loop().call_later(10 * CONNECT_SECONDS, transport.close)
 
     def connection_lost(self, exc: Exception | None) -> None:
