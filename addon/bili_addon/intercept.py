@@ -3,10 +3,11 @@
 from mitmproxy import ctx, http, tls
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
-from bili_addon.config import load
+from bili_addon import config  # mitmproxy would take a module-level name `load` for a hook.
 from bili_addon.lane import Lane
 from bili_addon.transport import flows
 from bili_addon.transport.guard import Refused
+from bili_addon.transport.hosts import is_loopback
 from bili_addon.transport.service import Service
 from bili_addon.transport.tickets import Ticket
 
@@ -29,7 +30,7 @@ class Intercept:
         ctx.options.connection_strategy = "lazy"
         ctx.options.tcp_timeout = DAY_SECONDS
         if self._standalone:
-            self.service = Service(load(), Lane("mitmproxy"))
+            self.service = Service(config.load(), Lane("mitmproxy"))
             await self.service.start()
         if not ctx.options.ssl_verify_upstream_trusted_ca:
             ctx.options.ssl_verify_upstream_trusted_ca = str(self.service.roots)
@@ -78,6 +79,9 @@ class Intercept:
 
     def error(self, flow: http.HTTPFlow) -> None:
         self.service.tickets.cancel(flow.id)
+        # The agent's shell comes through us too, and `curl localhost:3000` must still fail when nothing listens there.
+        if flow.killable and not flow.response and is_loopback(flow.request.host):
+            flow.kill()
 
     def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
         flows.sign_in_to_proxy(flow, self.service.routes)

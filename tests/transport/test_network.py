@@ -103,6 +103,8 @@ def test_a_server_that_is_down_is_named_without_the_query(proxy):
         not_listening.bind(("127.0.0.1", 0))
         where = f"127.0.0.1:{not_listening.getsockname()[1]}"
         status, body = ask(direct(proxy.port), "POST", f"/bili/http://{where}/v1/messages?key=marker")
+        with pytest.raises(ConnectionError):
+            ask(direct(proxy.port), "GET", f"http://{where}/")
     assert (status, where.encode() in body, b"marker" in body) == (502, True, False)
 
 
