@@ -1,0 +1,120 @@
+"""What a tool call does, read from the shape of its arguments, since every client names its tools differently."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+_PATH_KEYS = ("file_path", "filePath", "path", "absolute_path", "notebook_path", "target_file", "filename")
+_SUBJECT_KEYS = ("command", "cmd", "url", "pattern", "query", "skill", "name", "description", "prompt", "input")
+_OLD_KEYS = {"old_string", "oldString", "oldText", "old_text", "old_str", "old"}
+_NEW_KEYS = {"new_string", "newString", "newText", "new_text", "new_str", "new", "new_source"}
+_WHOLE_KEYS = ("content", "contents", "file_text")
+_START_KEYS = ("offset", "start_line", "line_offset", "startLine")
+_COUNT_KEYS = ("limit", "n_lines")
+
+_READ_TOOL = re.compile(r"read|view|open|cat", re.IGNORECASE)
+_PLAN_TOOL = re.compile(r"todo|update_plan|exit_?plan", re.IGNORECASE)
+_SKILL_TOOL = re.compile(r"(activate_|load_)?skill", re.IGNORECASE)
+_PATCHED_FILE = re.compile(r"\*\*\* (?:Update|Add) File: ([^\n\\]+)")
+_PRINTS_FILE = re.compile(
+    r"(?:^|&& |; |\")(?:cat|nl|head|tail|sed -n \S+)(?: +-\w+| +\d+)* +['\"]?([\w~/.][\w/.-]*\.\w+)"
+)
+_WRITES_FILE = re.compile(r"\bcat\b[^\n>|]{0,40}> *['\"]?([\w~/.][\w/.-]*\.\w+)")
+_LONGEST_COMMAND_HEAD = 400
+
+
+class Verb(StrEnum):
+    READ = "read"
+    WRITE = "written"
+    EDIT = "edited"
+    RUN = "run"
+    PLAN = "plan"
+    SKILL = "skill"
+
+
+@dataclass(frozen=True)
+class Action:
+    verb: Verb
+    subject: str  # path, command, URL or query
+    path: str = ""
+    lines: str = ""  # the stretch of the file; empty for all of it
+    quoted: str = ""  # the text that an edit replaces
+    written: str = ""
+
+    @property
+    def locator(self) -> str:
+        return f"{self.subject} lines {self.lines}" if self.subject == self.path and self.lines else self.subject
+
+
+def action_of(tool: str, arguments: dict[str, Any]) -> Action:
+    path, subject = _first(arguments, _PATH_KEYS), _first(arguments, _SUBJECT_KEYS)
+    if _PLAN_TOOL.search(tool):
+        return Action(Verb.PLAN, "")
+    if _SKILL_TOOL.fullmatch(tool):
+        return Action(Verb.SKILL, subject)
+    strings = list(_strings(arguments))
+    if patch := next((text for _, text in strings if _PATCHED_FILE.search(text)), None):
+        return _patch(patch)
+    if path and any(key in _NEW_KEYS for key, _ in strings):
+        old, new = ("\n".join(text for key, text in strings if key in keys) for keys in (_OLD_KEYS, _NEW_KEYS))
+        return Action(Verb.EDIT, path, path, quoted=old, written=new)
+    if path and (content := _first(arguments, _WHOLE_KEYS)):
+        return Action(Verb.WRITE, path, path, written=content)
+    if path and _READ_TOOL.search(tool):
+        return Action(Verb.READ, path, path, _line_range(arguments))
+    return _command(subject) if subject and not path else Action(Verb.RUN, f"{subject} {path}".strip())
+
+
+def same_file(one: str, other: str) -> bool:
+    """Agents mix absolute and relative paths."""
+    short, long = sorted((one.removeprefix("./"), other.removeprefix("./")), key=len)
+    return bool(short) and (short == long or long.endswith("/" + short))
+
+
+def _command(command: str) -> Action:
+    head = command[:_LONGEST_COMMAND_HEAD].partition("\n")[0]
+    if written := _WRITES_FILE.search(head):
+        return Action(Verb.EDIT if ">>" in head else Verb.WRITE, command, written[1], written=command)
+    if printed := _PRINTS_FILE.search(head):
+        whole = command.strip() == f"cat {printed[1]}"
+        return Action(Verb.READ, command, printed[1], "" if whole else head)
+    return Action(Verb.RUN, command)
+
+
+def _patch(patch: str) -> Action:
+    paths, lines = _PATCHED_FILE.findall(patch), patch.split("\n")
+    old, new = ("\n".join(line[1:] for line in lines if line.startswith((" ", sign))) for sign in "-+")
+    return Action(Verb.EDIT, ", ".join(paths), paths[0], quoted=old, written=new)
+
+
+def _line_range(arguments: dict[str, Any]) -> str:
+    if isinstance(pair := arguments.get("view_range"), list):
+        return "-".join(map(str, pair))
+    start, count, end = (
+        next((arguments[key] for key in keys if isinstance(arguments.get(key), int)), 0)
+        for keys in (_START_KEYS, _COUNT_KEYS, ("end_line", "endLine"))
+    )
+    if not (start or count or end):
+        return ""
+    start = start or 1
+    return f"{start}-{end or (start + count - 1 if count else 'end')}"
+
+
+def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> str:
+    for key in keys:
+        if words := [text for _, text in _strings(arguments.get(key)) if text]:
+            return " ".join(words)
+    return ""
+
+
+def _strings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _strings(item, name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings(item, key)

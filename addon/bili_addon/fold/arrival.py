@@ -1,0 +1,45 @@
+"""Savings on results that the provider has not seen yet, which cost neither cache nor reasoning."""
+
+import re
+from dataclasses import replace
+
+from bili_addon.fold.actions import Verb
+from bili_addon.fold.history import Exchange, History, label
+from bili_addon.fold.stubs import BULK_WEIGHT, clip, excerpt
+from bili_addon.fold.terms import Terms
+from bili_addon.fold.view import View
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
+_LEAST_OVERSIZE = 3000
+
+
+def received(history: History, view: View, index: int, terms: Terms) -> View:
+    treatment = view.treatment(index)
+    edits = {
+        exchange.result.key: text
+        for exchange in history[index].exchanges
+        if (text := _shorter(history, view, index, exchange, terms)) is not None
+    }
+    return view.treating(index, replace(treatment, edits=edits)) if edits != treatment.edits else view
+
+
+def _shorter(history: History, view: View, index: int, exchange: Exchange, terms: Terms) -> str | None:
+    result = exchange.result
+    if result.media or result.stateful:
+        return None
+    if result.weight > terms.weight(max(terms.room * 0.6, min(_LEAST_OVERSIZE, terms.window // 8))):
+        return excerpt(result, terms.weight(terms.room / 6))
+    if result.weight > BULK_WEIGHT and (twin := _twin(history, view, index, result.text)):
+        origin = f"{twin.result.tool} {clip(twin.action.locator, 200)}".strip()
+        return f"[Exactly the same output as the earlier call `{origin}` above; also in {label(result.ref)}]"
+    if exchange.action.verb is Verb.RUN and "\x1b" in result.text:  # a file's escapes are content
+        return _COLOURS.sub("", result.text) or None
+    return None
+
+
+def _twin(history: History, view: View, index: int, text: str) -> Exchange | None:
+    for earlier in view.shown(index)[1:]:
+        for exchange in history[earlier].exchanges:
+            if exchange.result.text == text and exchange.result.key not in view.treatment(earlier).edits:
+                return exchange
+    return None

@@ -1,0 +1,54 @@
+"""The budget's ledgers: where the tokens of a request go."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bili_addon.fold.history import History
+from bili_addon.fold.terms import Terms
+from bili_addon.fold.view import View
+
+_CROWDED = 0.5
+
+
+@dataclass(frozen=True)
+class Ledgers:
+    window: int
+    budget: int
+    static: int
+    dynamic: int
+    working: int
+    reserve: int
+    margin: int
+    largest: tuple[tuple[str, int], ...] = ()  # of the static part, named only when it crowds the budget
+
+    def rows(self) -> list[tuple[str, int, str]]:
+        return [
+            ("static", self.static, "system prompt, tools, task and rules; never folded"),
+            ("dynamic", self.dynamic, "summaries, stubs and earlier results"),
+            ("working", self.working, "the current turn"),
+            ("free", self.budget - self.static - self.dynamic - self.working, "of the budget"),
+            ("margin", self.margin, "with less than this free, a fold is started"),
+            ("reserve", self.reserve, "of the window, kept for the reply"),
+        ]
+
+    def crowding(self) -> str:
+        largest = ", ".join(f"{name} ({tokens:,})" for name, tokens in self.largest)
+        return f"The static part crowds the budget. Largest: {largest}." if largest else ""
+
+    def table(self) -> str:
+        title = f"Budget {self.budget:,} tokens, in a window of {self.window:,}"
+        rows = [f"{name:<8}{tokens:>9,}  {meaning}" for name, tokens, meaning in self.rows()]
+        return "\n".join([title, *rows, self.crowding()]).strip()
+
+
+def ledgers(history: History, view: View, terms: Terms, size: int, fixed: Mapping[str, int]) -> Ledgers:
+    """`fixed` gives the weight of each tool and instruction outside the messages."""
+    static = min(terms.static, size)
+    working = min(terms.tokens(view.turn_weight(history, len(history) - 1)), size - static) if len(history) > 1 else 0
+    largest: list[tuple[str, int]] = []
+    if static > _CROWDED * (terms.wanted_budget or terms.budget):
+        opening = {f"opening {part.kind.value} text {n}": part.weight for n, part in enumerate(history[0].parts, 1)}
+        largest = sorted({**fixed, **opening}.items(), key=lambda item: -item[1])[:5]
+    named = tuple((name, terms.tokens(weight)) for name, weight in largest)
+    dynamic = size - static - working
+    return Ledgers(terms.window, terms.budget, static, dynamic, working, terms.reserve, terms.margin, named)

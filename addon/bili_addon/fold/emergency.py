@@ -1,0 +1,92 @@
+"""Making a request fit with no model call, giving up the protected zones one at a time."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+
+from bili_addon.fold.history import History, Kind, Part
+from bili_addon.fold.rewrite import Depth, rewrite
+from bili_addon.fold.stubs import BULK_WEIGHT, excerpt, stub, stubbed
+from bili_addon.fold.terms import Terms
+from bili_addon.fold.view import View
+
+_SMALLEST_EXCERPT = 400
+
+
+def squeeze(history: History, view: View, terms: Terms, size_of: Callable[[View], int], limit: int) -> View:
+    """The gentlest view within `limit`; failing that the smallest, or `view` itself if none is smaller."""
+    room = max(limit - terms.static, 0)
+    last_turn = replace(terms, recent_turns=1, recent_tokens=0)
+    ladder = (
+        (terms, Depth(room // 4, working_set=False)),
+        (replace(terms, recent_turns=min(2, terms.recent_turns), recent_tokens=0), Depth(room // 4, working_set=False)),
+        (last_turn, Depth(room // 8, working_set=False)),
+    )
+    for narrowed, depth in ladder:
+        smaller = rewrite(history, view, narrowed, depth)
+        if size_of(smaller) <= limit:
+            return smaller
+    smaller = _excerpted(history, smaller, terms, size_of, limit, [len(history) - 1])
+    if size_of(smaller) > limit:
+        smaller = rewrite(history, view, last_turn, Depth(0, working_set=False, standing=False, head_scale=0.25))
+        smaller = _excerpted(history, smaller, terms, size_of, limit, smaller.shown(len(history)))
+    return smaller if size_of(smaller) < size_of(view) else view
+
+
+def without_media(history: History, view: View, terms: Terms) -> View:
+    """For a provider that refuses the body's size in bytes: all media but the newest turn's go in one batch."""
+    holding = [turn for turn in view.shown(len(history)) if _media(history, view, turn)]
+    for turn in [turn for turn in holding if turn < len(history) - 1] or holding:
+        stubs = {part.key: stub(part, part.tool or "from the user") for part in _media(history, view, turn)}
+        view = _editing(view, turn, stubs)
+    return (
+        replace(view, folds=view.folds + 1, bare=len(history) if terms.binds_thinking else view.bare)
+        if holding
+        else view
+    )
+
+
+def _media(history: History, view: View, turn: int) -> list[Part]:
+    return [part for part in history[turn].parts if part.media and part.key not in view.treatment(turn).edits]
+
+
+def _excerpted(
+    history: History, view: View, terms: Terms, size_of: Callable[[View], int], limit: int, turns: list[int]
+) -> View:
+    """Lower a ceiling on the size of single parts until the request fits. Instructions are never cut."""
+    ceiling, smaller = terms.weight(max(limit - terms.static, limit // 4)), view
+    while ceiling >= _SMALLEST_EXCERPT and size_of(smaller) > limit:
+        ceiling //= 2
+        smaller = view
+        for turn in turns:
+            smaller = _capped(history, smaller, turn, max(ceiling, _SMALLEST_EXCERPT))
+    return smaller
+
+
+def _capped(history: History, view: View, turn: int, ceiling: int) -> View:
+    treatment, stubs = view.treatment(turn), stubbed(history[turn])
+    edits: dict[str, str] = {}
+    for part in history[turn].parts:
+        present = treatment.edits.get(part.key)
+        if not part.numbered or part.stateful or (part.weight if present is None else len(present)) <= ceiling:
+            continue
+        if part.kind is Kind.CALL:
+            edits[part.key] = stubs.get(part.key, json.dumps({}))
+        else:
+            edits[part.key] = stub(part, part.tool or "from the user") if part.media else excerpt(part, ceiling)
+    rounds = tuple(
+        replace(round_, answers=tuple(_short(answer, ceiling) for answer in round_.answers))
+        for round_ in treatment.rounds
+    )
+    return _editing(view.treating(turn, replace(treatment, rounds=rounds)), turn, edits)
+
+
+def _short(answer: Part, ceiling: int) -> Part:
+    if answer.weight <= max(ceiling, BULK_WEIGHT):
+        return answer
+    return replace(answer, text=answer.text[:ceiling] + "\n[Cut for room. Call again for a smaller part.]", media=())
+
+
+def _editing(view: View, turn: int, edits: dict[str, str]) -> View:
+    treatment = view.treatment(turn)
+    return view.treating(turn, replace(treatment, edits={**treatment.edits, **edits}))

@@ -1,0 +1,31 @@
+"""The client's own compaction, where it flattens its whole history into one text."""
+
+from collections.abc import Iterable
+
+from bili_addon.fold.history import Kind, Turn, weigh
+from bili_addon.fold.view import View
+
+_SHORTEST_MARK, _LONGEST_MARK = 24, 80
+_OPENING_SHARE = 0.15
+
+
+def is_transcript(text: str, samples: Iterable[Turn]) -> bool:
+    """Whether the text quotes most of these turns."""
+    marks = [mark for turn in samples if (mark := _mark(turn))]
+    return len(marks) > 1 and 2 * sum(mark in text for mark in marks) > len(marks)
+
+
+def shortened(transcript: str, view: View, weight: int) -> str:
+    """Both ends, which hold the client's instructions and the newest steps, around our summaries of the middle."""
+    middle = "\n\n".join(["[The middle of this transcript is given as summaries.]", *view.head_texts(), view.desk])
+    length = max(weight - weigh(middle), weight // 4) * len(transcript) // weigh(transcript)
+    opening = int(length * _OPENING_SHARE)
+    ending = transcript[len(transcript) - length + opening :]
+    return f"{transcript[:opening]}\n\n{middle}\n\n[The transcript resumes.]\n\n{ending}"
+
+
+def _mark(turn: Turn) -> str:
+    """Clients cut long results short, so the mark comes from the start of one."""
+    parts = turn.of(Kind.RESULT) + turn.of(Kind.PROSE, Kind.SAID)
+    lines = (line.strip() for part in parts for line in part.text[:400].split("\n"))
+    return next((line[:_LONGEST_MARK] for line in lines if len(line) >= _SHORTEST_MARK), "")

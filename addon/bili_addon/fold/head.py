@@ -1,0 +1,122 @@
+"""The head: summaries and the user's words, in order of time. It only grows, until a share is outgrown."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from bili_addon.fold.history import Kind, Part, label, own_words, span, weigh
+from bili_addon.fold.stubs import clip, stub
+from bili_addon.fold.terms import Terms
+from bili_addon.fold.view import Block, Holds, Section
+
+type Head = tuple[Section, ...]
+
+# Shares of the room.
+BLOCKS_SHARE, WORDS_SHARE = 0.12, 0.2
+_POINTERS_SHARE = 0.03
+_TOP_TIER = 3
+
+_PREFACE = (
+    "[Folded history. The user did not write this part. It is the record of earlier steps of this conversation, and "
+    "asks for nothing new. Every original is intact{recall}. After it come older steps that are still of use, then "
+    "the newest steps in full.]"
+)
+_RECALL = ": search_context finds it, and decompress restores it by its ref"
+
+
+def preface(fold: int, has_tools: bool) -> Section:
+    return Section(Holds.NOTE, _PREFACE.format(recall=_RECALL if has_tools else ""), fold)
+
+
+def words(part: Part, fold: int, terms: Terms) -> Section:
+    """A message that alone would take most of the share gives way at once."""
+    said = own_words(part.text)
+    if part.media or weigh(said) > terms.weight(terms.room * WORDS_SHARE / 2):
+        return Section(Holds.POINTER, stub(part, "from the user"), fold, part.ref, part.ref)
+    return Section(Holds.WORDS, f"[User, {label(part.ref)}]\n{said}", fold, part.ref, part.ref)
+
+
+def block_section(block: Block, fold: int) -> Section:
+    origin = f", from b{block.sources[0]}–b{block.sources[-1]}" if block.sources else ""
+    title = f"[Summary b{block.number} of {span(block.first_ref, block.last_ref)}{origin}]"
+    return Section(
+        Holds.BLOCK, f"{title}\n{block.summary}", fold, block.first_ref, block.last_ref, block.number, block.tier
+    )
+
+
+def gap(first_ref: int, last_ref: int, fold: int) -> Section:
+    return Section(
+        Holds.POINTER, f"[{span(first_ref, last_ref)} are folded, with no summary here]", fold, first_ref, last_ref
+    )
+
+
+def blocks(head: Head) -> list[Section]:
+    return [section for section in head if section.holds is Holds.BLOCK]
+
+
+def with_distilled(head: Head, block: Block, fold: int) -> Head:
+    """The block takes the place of the newest of its sources."""
+    place = next((section for section in reversed(head) if section.block in block.sources), None)
+    if place is None:
+        return head
+    new = replace(block_section(block, fold), fold=place.fold)
+    return tuple(new if s is place else s for s in head if s is place or s.block not in block.sources)
+
+
+def due_for_distilling(head: Head, terms: Terms) -> list[Section]:
+    """The newest run of the lowest tier once it is most of the blocks' weight, or else all below the top tier."""
+    present = blocks(head)
+    if not terms.tiers or _weight(present) <= terms.weight(terms.room * BLOCKS_SHARE):
+        return []
+    lower = [section for section in present if section.tier < _TOP_TIER]
+    first = [section for section in lower if section.tier == 1]
+    chosen = first if len(first) > 1 and 2 * _weight(first) >= _weight(lower) else lower
+    return chosen if len(chosen) > 1 else []
+
+
+def bounded(head: Head, terms: Terms, scale: float = 1) -> Head:
+    """Keep each kind of section within its share, whatever the model does. Trimming is deep, so that it is rare."""
+    room = terms.weight(terms.room * scale)
+    leaving = _oldest_beyond([s for s in blocks(head) if s.tier == _TOP_TIER], room * BLOCKS_SHARE * 0.6, least=1)
+    leaving += _oldest_beyond(
+        [s for s in blocks(head) if s not in leaving], room * BLOCKS_SHARE * 2.5, least=scale >= 1
+    )
+    said = [section for section in head if section.holds is Holds.WORDS]
+    now = max((section.last_ref for section in head), default=0) + 1
+    # The oldest and longest go first: a short rule from the first minute outlasts a long paste from the last hour.
+    said.sort(key=lambda section: -len(section.text) * (now - section.last_ref) ** 0.25)
+    leaving += _oldest_beyond(said, room * WORDS_SHARE)
+    gone = set(leaving)
+    head = tuple(_pointer(section) if section in gone else section for section in head)
+    pointers = [section for section in head if section.holds is Holds.POINTER]
+    if old := _oldest_beyond(pointers, room * _POINTERS_SHARE):
+        first, last = min(section.first_ref for section in old), max(section.last_ref for section in old)
+        line = f"[More of {span(first, last)}, user messages and summaries too, is folded and can be searched]"
+        merged, gone = Section(Holds.POINTER, line, old[0].fold, first, last), set(old[1:])
+        head = tuple(merged if section is old[0] else section for section in head if section not in gone)
+    return head
+
+
+def _oldest_beyond(sections: list[Section], weight: float, least: int = 0) -> list[Section]:
+    excess = _weight(sections) - weight
+    if excess <= 0:
+        return []
+    excess += weight / 4
+    leaving = []
+    for section in sections[: len(sections) - least]:
+        if excess > 0:
+            leaving.append(section)
+            excess -= weigh(section.text)
+    return leaving
+
+
+def _pointer(section: Section) -> Section:
+    body = section.text.partition("\n")[2]
+    if section.holds is Holds.WORDS:
+        text = stub(Part(Kind.SAID, body, ref=section.first_ref), "from the user")
+    else:
+        text = f"[Folded b{section.block}: summary of {span(section.first_ref, section.last_ref)}. {clip(body, 100)}]"
+    return Section(Holds.POINTER, text, section.fold, section.first_ref, section.last_ref)
+
+
+def _weight(sections: Iterable[Section]) -> int:
+    return sum(weigh(section.text) for section in sections)

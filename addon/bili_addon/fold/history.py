@@ -1,0 +1,210 @@
+"""A read-only description of the client's history: turns, their parts and the refs that name them."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any, Protocol
+
+from bili_addon.fold.actions import Action, action_of
+
+type Json = dict[str, Any]
+
+# Sizes are kept as weights, which are bytes of text: how many tokens those make depends on the model.
+WEIGHT_PER_MEDIA_TOKEN = 3
+_FRAMING_WEIGHT = 10
+
+_CLIENT_TAGS = (
+    "system-reminder|environment_context|session_context|user_instructions|turn_aborted|current_datetime|"
+    "environment_details|task-notification|subagent_notification|local-command-(?:stdout|stderr|caveat)|"
+    "bash-std(?:out|err)|ide_(?:opened_file|selection|diagnostics)|system"
+)
+_CLIENT_TAG = re.compile(f"<({_CLIENT_TAGS})>")
+
+
+class Kind(StrEnum):
+    SAID = "user"
+    REMINDER = "reminder"  # the client's own text in the user's role
+    RULE = "system"
+    PROSE = "assistant"
+    THINKING = "thinking"
+    CALL = "call"
+    RESULT = "result"
+    OPAQUE = "other"  # never edited; leaves the view only with its whole turn
+
+
+_NUMBERED = {Kind.SAID, Kind.PROSE, Kind.CALL, Kind.RESULT}
+
+
+@dataclass(frozen=True)
+class Media:
+    mime: str
+    data: str  # base64, or a URL
+    tokens: int
+
+
+@dataclass
+class Part:
+    kind: Kind
+    text: str = ""
+    call_id: str = ""
+    tool: str = ""
+    arguments: Json = field(default_factory=dict)
+    failed: bool = False
+    media: tuple[Media, ...] = ()
+    stateful: bool = False  # changes how the provider reads what follows, so it can never leave the view
+    ref: int = 0  # a part with no number of its own shares its neighbour's
+    key: str = ""  # names the part within its turn
+    place: tuple[int, int] = (0, 0)  # message and block in the client's JSON
+
+    @property
+    def numbered(self) -> bool:
+        return self.kind in _NUMBERED
+
+    @cached_property
+    def content(self) -> str:
+        """The part as plain text. Arguments are not escaped, so that their lines can be searched and quoted."""
+        return "\n".join([self.tool, *_spelled(self.arguments)]) if self.kind is Kind.CALL else self.text
+
+    @cached_property
+    def weight(self) -> int:
+        return weigh(self.content) + WEIGHT_PER_MEDIA_TOKEN * sum(media.tokens for media in self.media)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    call: Part
+    result: Part
+    action: Action
+
+
+@dataclass
+class Turn:
+    """A model's reply and all that the client added before the next one. Turn 0 is the opening, with no reply."""
+
+    parts: list[Part]
+    accepts_text: bool = True  # false while the provider allows only tool results at the end
+
+    @cached_property
+    def weight(self) -> int:
+        return sum(part.weight for part in self.parts)
+
+    @property
+    def first_ref(self) -> int:
+        return self.parts[0].ref if self.parts else 0
+
+    @cached_property
+    def exchanges(self) -> list[Exchange]:
+        return [
+            Exchange(call, result, action_of(call.tool, call.arguments))
+            for call, result in zip(self.parts, self.parts[1:], strict=False)
+            if call.kind is Kind.CALL and result.kind is Kind.RESULT
+        ]
+
+    @cached_property
+    def stateful(self) -> bool:
+        """Whether the request would be invalid, or mean something else, without this turn."""
+        unpaired = sum(part.kind in (Kind.CALL, Kind.RESULT) for part in self.parts) != 2 * len(self.exchanges)
+        return unpaired or any(part.stateful for part in self.parts)
+
+    def of(self, *kinds: Kind) -> list[Part]:
+        return [part for part in self.parts if part.kind in kinds]
+
+
+class History(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Turn: ...
+
+    def ref_at(self, index: int, /) -> int:
+        """The first ref of a turn; one past the last turn, the next free ref."""
+
+
+def encode(text: str) -> bytes:
+    """JavaScript clients send halves of surrogate pairs; inside JSON, this writes them back as they came."""
+    return text.encode("utf-8", "backslashreplace")
+
+
+def weigh(text: str) -> int:
+    return _FRAMING_WEIGHT + (len(text) if text.isascii() else len(encode(text)))
+
+
+def label(ref: int) -> str:
+    return f"m{ref:05d}"
+
+
+def span(first: int, last: int) -> str:
+    return f"{label(first)}–{label(last)}"
+
+
+def own_words(text: str) -> str:
+    """A user message without what the client wrapped in tags of its own."""
+    pieces, start, unclosed = [], 0, set()
+    for opening in _CLIENT_TAG.finditer(text):
+        if opening.start() < start or opening[1] in unclosed:
+            continue
+        end = text.find(f"</{opening[1]}>", opening.end())
+        if end < 0:
+            unclosed.add(opening[1])
+        else:
+            pieces.append(text[start : opening.start()])
+            start = end + len(opening[1]) + 3
+    return "".join([*pieces, text[start:]]).strip()
+
+
+def user_part(text: str) -> Part:
+    return Part(Kind.SAID if own_words(text) else Kind.REMINDER, text)
+
+
+def numbered_turn(parts: list[Part], next_ref: int, accepts_text: bool = True) -> tuple[Turn, int]:
+    """Put each result after its call, since clients reorder parallel results, and give out refs from `next_ref`."""
+    waiting: dict[str, list[Part]] = {}
+    for part in parts:
+        if part.kind is Kind.RESULT:
+            waiting.setdefault(part.call_id, []).append(part)
+    ordered: list[Part] = []
+    for part in parts:
+        if part.kind is not Kind.RESULT:
+            ordered.append(part)
+        if part.kind is Kind.CALL and waiting.get(part.call_id):
+            result = waiting[part.call_id].pop(0)
+            result.tool = part.tool
+            ordered.append(result)
+    ordered += [result for results in waiting.values() for result in results]
+    ref = next_ref - 1
+    for position, part in enumerate(ordered):
+        ref += part.numbered
+        part.ref = max(ref, next_ref)
+        part.key = str(ref) if part.numbered else f"{ref}.{position}"
+    return Turn(ordered, accepts_text), max(ref, next_ref) + 1
+
+
+def identify(turn: Turn, before: bytes, outline_before: bytes) -> tuple[bytes, bytes]:
+    """Two chained hashes: of the turn's content, and of its outline, which survives a client clearing results."""
+    exact, outline = blake2b(before, digest_size=16), blake2b(outline_before, digest_size=16)
+    for part in turn.parts:
+        # The opening's instructions and reminders change from day to day.
+        if part.kind is Kind.THINKING or (not before and part.kind in (Kind.RULE, Kind.REMINDER)):
+            continue
+        words = own_words(part.text) if part.kind is Kind.SAID else part.text.strip()
+        facts = encode(json.dumps([part.kind, part.tool, part.call_id, part.arguments, len(words)], sort_keys=True))
+        exact.update(facts + encode(words))
+        for media in part.media:
+            exact.update(encode(media.data))
+        if part.numbered and part.kind is not Kind.RESULT:
+            outline.update(facts + encode(words))
+    return exact.digest(), outline.digest()
+
+
+def _spelled(value: Any, name: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _spelled(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _spelled(item, name)
+    else:
+        yield f"{name}: {value}"

@@ -1,0 +1,77 @@
+"""The terms of one call: the window, the prices, the user's settings and the limits that follow from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+DEFAULT_BUDGET_SHARE, LARGEST_DEFAULT_BUDGET = 0.3, 100_000
+ROOM_TO_WORK = 24_000
+MARGIN_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Prices:
+    """In uncached input tokens."""
+
+    read: float = 0.1
+    write: float = 1.25
+    output: float = 5.0
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Sizes are in tokens."""
+
+    window: int
+    static: int = 0  # system prompt, tools, task and rules
+    reserve: int = 0  # for the reply
+    wanted_budget: int | None = None
+    price_step: int | None = None  # the context size above which every token costs more
+    prices: Prices = Prices()
+    bytes_per_token: float = 2.8
+    binds_thinking: bool = False  # a fold voids the thinking that exists
+    pressure_share: float = 0.75
+    emergency_share: float = 0.95
+    growth_step: int | None = None
+    recent_turns: int = 5
+    recent_tokens: int = 8000
+    protected_tools: tuple[str, ...] = ()
+    protected_latest_tools: tuple[str, ...] = ()
+    tiers: bool = True
+
+    @cached_property
+    def pressure(self) -> int:
+        """A fixed prompt that crowds the window still leaves half of the rest to work in."""
+        usable = self.window - self.reserve
+        return min(max(int(usable * self.pressure_share), (usable + self.static) // 2), self.emergency)
+
+    @cached_property
+    def emergency(self) -> int:
+        return int((self.window - self.reserve) * self.emergency_share)
+
+    @cached_property
+    def budget(self) -> int:
+        if self.wanted_budget:
+            return min(max(self.wanted_budget, self.static + ROOM_TO_WORK // 6), self.pressure)
+        default = min(int(self.window * DEFAULT_BUDGET_SHARE), LARGEST_DEFAULT_BUDGET, self.price_step or self.window)
+        return min(max(default, self.static + ROOM_TO_WORK), self.pressure)
+
+    @property
+    def room(self) -> int:
+        """What the budget leaves for history."""
+        return max(self.budget - self.static, 1)
+
+    @property
+    def margin(self) -> int:
+        """A summary is asked for this far below the budget, so that it arrives in time."""
+        return int(self.room * MARGIN_SHARE)
+
+    @property
+    def worthwhile(self) -> int:
+        """The least that a fold must remove."""
+        return min(self.room // 6, 6000)
+
+    def tokens(self, weight: float) -> int:
+        return int(weight / self.bytes_per_token)
+
+    def weight(self, tokens: float) -> int:
+        return int(tokens * self.bytes_per_token)

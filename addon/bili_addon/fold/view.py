@@ -1,0 +1,150 @@
+"""A view: everything that we apply to a history before it goes upstream.
+
+All text in a view is final. It is stored, and replayed unchanged until a fold replaces the view.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from itertools import groupby
+
+from bili_addon.fold.history import History, Json, Kind, Part, Turn, weigh
+from bili_addon.fold.prompts import Pack
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: Json
+
+
+@dataclass(frozen=True)
+class Round:
+    """One upstream reply, as the provider's own messages, with our answers to the calls in it that were ours."""
+
+    messages: tuple[str, ...]
+    answers: tuple[Part, ...] = ()
+    weight: int = 0  # of the calls and thinking that the client did not see
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """What we do to one turn."""
+
+    edits: Mapping[str, str] = field(default_factory=dict)  # part key -> its new text, or a call's new arguments
+    notices: tuple[str, ...] = ()
+    rounds: tuple[Round, ...] = ()  # stand in for the reply that the client holds
+    protocol: str = ""  # that the rounds are written in
+
+
+UNTREATED = Treatment()
+
+
+@dataclass(frozen=True)
+class Block:
+    number: int
+    tier: int
+    first_ref: int
+    last_ref: int
+    summary: str
+    sources: tuple[int, ...] = ()
+
+
+class Holds(StrEnum):
+    BLOCK = "block"
+    WORDS = "words"  # a user message, verbatim
+    POINTER = "pointer"  # says where something went
+    NOTE = "note"
+
+
+@dataclass(frozen=True)
+class Section:
+    holds: Holds
+    text: str
+    fold: int  # sections of one fold are sent as one text, which later folds leave alone
+    first_ref: int = 0
+    last_ref: int = 0
+    block: int = 0
+    tier: int = 0
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A line of the index: a file or command, and where its newest traces are."""
+
+    subject: str
+    refs: Mapping[str, int]  # verb -> ref
+    outline: str = ""
+
+
+@dataclass(frozen=True)
+class View:
+    pack: Pack
+    tools: tuple[Tool, ...]
+    folds: int = 0
+    head: tuple[Section, ...] = ()
+    desk: str = ""  # checkpoint and index: rewritten by each fold, so it follows the head's cache breakpoint
+    checkpoint: str = ""
+    index: tuple[Entry, ...] = ()
+    cut: int = 1  # turns before this one have left the view, but for the opening and `kept`
+    kept: tuple[int, ...] = ()
+    covered: int = 1  # turns before this one need no further summary
+    bare: int = 0  # turns before this one go without their signed thinking
+    next_block: int = 1
+    treatments: Mapping[int, Treatment] = field(default_factory=dict)
+    rules: tuple[str, ...] = ()  # the pinned rules as the model last heard them
+
+    def shown(self, turns: int) -> list[int]:
+        return [0, *self.kept, *range(self.cut, turns)]
+
+    def treatment(self, index: int) -> Treatment:
+        return self.treatments.get(index, UNTREATED)
+
+    def treating(self, index: int, treatment: Treatment) -> "View":
+        return replace(self, treatments={**self.treatments, index: treatment})
+
+    def noting(self, index: int, notice: str) -> "View":
+        treatment = self.treatment(index)
+        return self.treating(index, replace(treatment, notices=(*treatment.notices, notice)))
+
+    def head_texts(self) -> list[str]:
+        groups = groupby(self.head, key=lambda section: section.fold)
+        return ["\n\n".join(section.text for section in group) for _, group in groups]
+
+    def head_weight(self) -> int:
+        return sum(weigh(section.text) for section in self.head)
+
+    def turn_weight(self, history: History, index: int) -> int:
+        turn, treatment = history[index], self.treatment(index)
+        if treatment is UNTREATED and index >= self.bare:
+            return turn.weight
+        return sum(part.weight if text is None else weigh(text) for part, text in self._parts(turn, index)) + (
+            sum(map(weigh, treatment.notices)) + rounds_weight(treatment.rounds)
+        )
+
+    def weight(self, history: History) -> int:
+        turns = sum(self.turn_weight(history, index) for index in self.shown(len(history)))
+        return self.head_weight() + len(self.desk) + turns
+
+    def passages(self, turns: Mapping[int, Turn]) -> Iterator[tuple[str, int, str]]:
+        """What the model sees, for people to read: kind, ref (0 for what we added) and text."""
+        for index, turn in turns.items():
+            treatment = self.treatment(index)
+            for round_ in treatment.rounds:
+                yield from (("recall", 0, answer.text) for answer in round_.answers)
+            for part, text in self._parts(turn, index):
+                yield (part.kind, part.ref, part.content) if text is None else ("stub", part.ref, text)
+            yield from (("notice", 0, notice) for notice in treatment.notices)
+            if index == 0:
+                yield from (("summary", 0, text) for text in [*self.head_texts(), self.desk] if text)
+
+    def _parts(self, turn: Turn, index: int) -> Iterator[tuple[Part, str | None]]:
+        edits = self.treatment(index).edits
+        for part in turn.parts:
+            if part.kind is not Kind.THINKING or index >= self.bare:
+                yield part, edits.get(part.key)
+
+
+def rounds_weight(rounds: tuple[Round, ...]) -> int:
+    return sum(round_.weight + sum(answer.weight for answer in round_.answers) for round_ in rounds)

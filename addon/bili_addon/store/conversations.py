@@ -1,0 +1,75 @@
+"""The list of conversations, each with its newest state and status."""
+
+import json
+import sqlite3
+from dataclasses import dataclass
+
+from bili_addon.fold.budget import Ledgers
+from bili_addon.store import codec
+
+
+@dataclass(frozen=True)
+class Status:
+    """As of the newest call. Only `loop` and the names in `ledgers.largest` come from the conversation's text."""
+
+    ledgers: Ledgers
+    window_source: str
+    context: int
+    measured: bool
+    raw_tokens: int  # of the client's own history, estimated
+    folds: int
+    blocks: int
+    pack: str
+    summary_failures: int = 0
+    loop: str = ""  # the call that the model is repeating
+    needs_compaction: bool = False  # to go on without us, the client must first compact through us
+
+
+@dataclass(frozen=True)
+class Conversation:
+    id: str
+    named: bool
+    lane: str
+    client: str
+    project: str
+    protocol: str
+    model: str
+    title: str
+    started_at: float
+    seen_at: float
+    status: Status | None = None
+
+
+def save(db: sqlite3.Connection, conversation: Conversation, state: int) -> None:
+    upsert = """INSERT INTO conversations
+        (id, named, lane, client, project, protocol, model, title, started_at, seen_at, state, status)
+        VALUES (:id, :named, :lane, :client, :project, :protocol, :model, :title, :started_at, :seen_at, :state, :status)
+        ON CONFLICT (id) DO UPDATE SET lane = :lane, client = :client, project = :project, protocol = :protocol,
+        model = :model, seen_at = :seen_at, state = :state, status = iif(:status = '{}', status, :status)"""
+    row = {
+        name: codec.storable(value) if isinstance(value, str) else value for name, value in vars(conversation).items()
+    }
+    db.execute(upsert, row | {"state": state, "status": codec.dumps(conversation.status or {})})
+
+
+def recent(db: sqlite3.Connection, limit: int = -1) -> list[Conversation]:
+    rows = db.execute("SELECT * FROM conversations ORDER BY seen_at DESC LIMIT ?", (limit,))
+    return [_conversation(row) for row in rows]
+
+
+def get(db: sqlite3.Connection, conversation: str) -> Conversation | None:
+    row = db.execute("SELECT * FROM conversations WHERE id = ?", (conversation,)).fetchone()
+    return _conversation(row) if row else None
+
+
+def order_fold(db: sqlite3.Connection, conversation: str, ordered: bool = True) -> None:
+    db.execute("UPDATE conversations SET fold_ordered = ? WHERE id = ?", (ordered, conversation))
+
+
+def fold_is_ordered(db: sqlite3.Connection, conversation: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM conversations WHERE id = ? AND fold_ordered", (conversation,)).fetchone())
+
+
+def _conversation(row: sqlite3.Row) -> Conversation:
+    fields = {**dict(row), "named": bool(row["named"]), "status": json.loads(row["status"]) or None}
+    return codec.typed(fields, Conversation)

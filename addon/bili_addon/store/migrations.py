@@ -1,0 +1,63 @@
+"""The schema, as numbered steps. A released step never changes; `user_version` counts those applied."""
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE conversations (
+            id TEXT PRIMARY KEY,  -- a hash of the client's session id, or random where it has none
+            named INTEGER NOT NULL,  -- whether the client gave an id
+            lane TEXT NOT NULL, client TEXT NOT NULL, project TEXT NOT NULL,
+            protocol TEXT NOT NULL, model TEXT NOT NULL, title TEXT NOT NULL,
+            started_at REAL NOT NULL, seen_at REAL NOT NULL,
+            state INTEGER,  -- the newest
+            status TEXT NOT NULL DEFAULT '{}',
+            fold_ordered INTEGER NOT NULL DEFAULT 0
+        )""",
+        "CREATE INDEX conversations_by_time ON conversations (seen_at)",
+        # Turns form a tree. A branch is a stretch of it with no fork, so a line of conversation is a few id ranges.
+        """CREATE TABLE branches (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, conversation TEXT NOT NULL, parent_turn INTEGER
+        )""",
+        """CREATE TABLE turns (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB NOT NULL UNIQUE, branch INTEGER NOT NULL,
+            position INTEGER NOT NULL, first_ref INTEGER NOT NULL, data BLOB NOT NULL
+        )""",
+        "CREATE INDEX turns_by_branch ON turns (branch, id, first_ref, position)",
+        """CREATE TABLE blocks (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, turn INTEGER NOT NULL,  -- at which it was applied
+            number INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (turn, number)
+        )""",
+        # Row ids are those of turns, or of blocks negated.
+        "CREATE VIRTUAL TABLE words USING fts5(text, content='', detail=none, columnsize=0)",
+        """CREATE TABLE states (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, conversation TEXT NOT NULL,
+            outline BLOB NOT NULL, hash BLOB NOT NULL, reply TEXT NOT NULL,
+            line BLOB NOT NULL, base_ref INTEGER NOT NULL, next_ref INTEGER NOT NULL, tip BLOB NOT NULL,
+            view BLOB NOT NULL, meter TEXT NOT NULL,
+            UNIQUE (outline, hash, reply, conversation)
+        )""",
+        "CREATE INDEX states_by_conversation ON states (conversation)",
+        # Views, the long strings that they share, and summaries that wait for their fold.
+        """CREATE TABLE texts (
+            conversation TEXT NOT NULL, key BLOB NOT NULL, data BLOB NOT NULL, UNIQUE (key, conversation)
+        )""",
+        """CREATE TABLE calls (
+            id INTEGER PRIMARY KEY, conversation TEXT, run TEXT NOT NULL, lane TEXT NOT NULL, at REAL NOT NULL,
+            kind TEXT NOT NULL, model TEXT NOT NULL,
+            fresh INTEGER NOT NULL, cached INTEGER NOT NULL, written INTEGER NOT NULL, output INTEGER NOT NULL,
+            measured INTEGER NOT NULL, priced INTEGER NOT NULL,
+            usd REAL NOT NULL, output_usd REAL NOT NULL, read_price REAL NOT NULL,
+            alone_tokens INTEGER NOT NULL, alone_usd REAL NOT NULL,
+            missed INTEGER NOT NULL, missed_usd REAL NOT NULL, cause TEXT NOT NULL,
+            fold_step TEXT NOT NULL, fold_before INTEGER NOT NULL, fold_after INTEGER NOT NULL
+        )""",
+        "CREATE INDEX calls_by_conversation ON calls (conversation)",
+        "CREATE INDEX calls_by_run ON calls (run)",
+        """CREATE TABLE pins (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT NOT NULL,  -- empty for everywhere
+            text TEXT NOT NULL, UNIQUE (project, text)
+        )""",
+        """CREATE TABLE windows (
+            upstream TEXT NOT NULL, model TEXT NOT NULL, tokens INTEGER NOT NULL, PRIMARY KEY (upstream, model)
+        )""",
+    ),
+)

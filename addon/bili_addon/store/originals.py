@@ -1,0 +1,158 @@
+"""Originals and summaries: written once, and read back along one line of conversation."""
+
+import sqlite3
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from bili_addon.fold.history import History, Kind, Part, Turn
+from bili_addon.fold.view import Block
+from bili_addon.store import codec, words
+
+# The branches above a turn, each with the last of its turns that lies on the way.
+_LINE = """
+    WITH RECURSIVE line (branch, last) AS (
+        SELECT branch, id FROM turns WHERE key = ?
+        UNION ALL
+        SELECT turns.branch, turns.id FROM line
+        JOIN branches ON branches.id = line.branch JOIN turns ON turns.id = branches.parent_turn
+    )
+    SELECT turns.id, turns.first_ref, turns.position FROM line
+    JOIN turns ON turns.branch = line.branch AND turns.id <= line.last ORDER BY turns.id
+"""
+
+
+def save_turns(
+    db: sqlite3.Connection,
+    conversation: str,
+    history: History,
+    key_of: Callable[[int], bytes],
+    known: tuple[int, bytes],
+) -> int:
+    """Store what is missing of a history, and return the id of its last turn.
+
+    `known` is how many turns an earlier state had, and its tip. With none of them in this history, that tip is what
+    came before the client's own compaction.
+    """
+    start, parent = len(history), None
+    while start >= 0:
+        keys = [key_of(start - 1)] * (start > 0) + [known[1]] * (start == known[0])
+        if parent := next(filter(None, (_find(db, key) for key in keys)), None):
+            break
+        start -= 1
+    last: int = parent["id"] if parent else 0
+    if start < len(history):
+        branch = _branch(db, conversation, parent)
+        for position in range(max(start, 0), len(history)):
+            turn = _stored(history[position], position)
+            row = (key_of(position), branch, position, history.ref_at(position), codec.pack(turn.parts))
+            insert = "INSERT INTO turns (key, branch, position, first_ref, data) VALUES (?, ?, ?, ?, ?)"
+            last = db.execute(insert, row).lastrowid or 0
+            _index(db, last, turn)
+    return last
+
+
+def save_block(db: sqlite3.Connection, turn: int, block: Block) -> None:
+    insert = "INSERT OR IGNORE INTO blocks (turn, number, data) VALUES (?, ?, ?)"
+    cursor = db.execute(insert, (turn, block.number, codec.pack(block)))
+    if cursor.rowcount:
+        _index(db, -(cursor.lastrowid or 0), block)
+
+
+def read_document(db: sqlite3.Connection, number: int) -> Turn | Block:
+    table = "turns" if number > 0 else "blocks"
+    if not (row := db.execute(f"SELECT data FROM {table} WHERE id = ?", (abs(number),)).fetchone()):
+        raise sqlite3.DatabaseError("a record has just been deleted")
+    value = codec.unpack(row["data"])
+    return Turn(codec.typed(value, list[Part])) if number > 0 else codec.typed(value, Block)
+
+
+class Originals:
+    """All that led to the turn `tip`: no other branch, and no other conversation."""
+
+    def __init__(self, db: sqlite3.Connection, tip: bytes) -> None:
+        self._db = db
+        self._tip = tip
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def matching(self, term: str) -> set[int]:
+        if not self._rows or not (query := words.query(term)):
+            return set()
+        bounds = (query, -max(self._blocks.values(), default=0), self._rows[-1][0])
+        rows = self._plain("SELECT rowid FROM words WHERE words MATCH ? AND rowid BETWEEN ? AND ?", bounds)
+        return self._documents.intersection([row[0] for row in rows])
+
+    def document(self, number: int) -> Turn | Block:
+        return read_document(self._db, number)
+
+    def turns(self, first_ref: int = 0, last_ref: int = 2**62) -> Iterator[Turn]:
+        start = max(bisect_right(self._rows, first_ref, key=lambda row: row[1]) - 1, 0)
+        for number, ref, _ in self._rows[start:]:
+            if ref > last_ref:
+                return
+            yield self._turn(number)
+
+    def at(self, positions: list[int]) -> dict[int, Turn]:
+        """Turns of the client's present history, by their place in it."""
+        numbers = {position: number for number, _, position in self._rows}
+        return {position: self._turn(numbers[position]) for position in positions if position in numbers}
+
+    def block(self, number: int) -> Block | None:
+        block = self.document(-self._blocks[number]) if number in self._blocks else None
+        return block if isinstance(block, Block) else None
+
+    def blocks(self) -> list[Block]:
+        return [block for number in sorted(self._blocks) if (block := self.block(number))]
+
+    def _turn(self, number: int) -> Turn:
+        turn = self.document(number)
+        assert isinstance(turn, Turn)
+        return turn
+
+    def _plain(self, sql: str, parameters: tuple[object, ...]) -> list[tuple[int, ...]]:
+        cursor = self._db.cursor()
+        cursor.row_factory = None
+        return cursor.execute(sql, parameters).fetchall()
+
+    @cached_property
+    def _rows(self) -> list[tuple[int, ...]]:
+        return self._plain(_LINE, (self._tip,))
+
+    @cached_property
+    def _blocks(self) -> dict[int, int]:
+        if not self._rows:
+            return {}
+        turns = {row[0] for row in self._rows}
+        select = "SELECT id, turn, number FROM blocks WHERE turn BETWEEN ? AND ? ORDER BY turn"
+        rows = self._plain(select, (self._rows[0][0], self._rows[-1][0]))
+        return {number: row_id for row_id, turn, number in rows if turn in turns}
+
+    @cached_property
+    def _documents(self) -> set[int]:
+        return {row[0] for row in self._rows} | {-row_id for row_id in self._blocks.values()}
+
+
+def _find(db: sqlite3.Connection, key: bytes) -> sqlite3.Row | None:
+    row: sqlite3.Row | None = db.execute("SELECT id, branch FROM turns WHERE key = ?", (key,)).fetchone()
+    return row
+
+
+def _branch(db: sqlite3.Connection, conversation: str, parent: sqlite3.Row | None) -> int:
+    select = "SELECT conversation, (SELECT max(id) FROM turns WHERE branch = ?1) FROM branches WHERE id = ?1"
+    if parent and tuple(db.execute(select, (parent["branch"],)).fetchone()) == (conversation, parent["id"]):
+        return int(parent["branch"])
+    insert = "INSERT INTO branches (conversation, parent_turn) VALUES (?, ?)"
+    return db.execute(insert, (conversation, parent["id"] if parent else None)).lastrowid or 0
+
+
+def _stored(turn: Turn, position: int) -> Turn:
+    """The opening's instructions are not part of a history's identity, so another conversation's must not be kept."""
+    parts = [part for part in turn.parts if position or part.kind not in (Kind.RULE, Kind.REMINDER)]
+    return Turn([replace(part, place=(0, 0)) for part in parts])
+
+
+def _index(db: sqlite3.Connection, number: int, document: Turn | Block) -> None:
+    db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, words.indexed(document)))

@@ -1,0 +1,29 @@
+"""Pinned rules. Only the user's commands write here; nothing in a conversation can."""
+
+import sqlite3
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Pin:
+    id: int
+    project: str  # empty for everywhere
+    text: str
+
+
+def add(db: sqlite3.Connection, project: Path | None, text: str) -> None:
+    db.execute("INSERT OR IGNORE INTO pins (project, text) VALUES (?, ?)", (str(project or ""), text))
+
+
+def remove(db: sqlite3.Connection, pin: Pin) -> None:
+    db.execute("DELETE FROM pins WHERE id = ?", (pin.id,))
+
+
+def every(db: sqlite3.Connection) -> list[Pin]:
+    return [Pin(*row) for row in db.execute("SELECT id, project, text FROM pins ORDER BY id")]
+
+
+def holding_in(db: sqlite3.Connection, project: Path | None) -> list[Pin]:
+    """A project's rules also hold in its subfolders."""
+    return [pin for pin in every(db) if not pin.project or (project and project.is_relative_to(pin.project))]

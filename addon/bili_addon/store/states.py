@@ -1,0 +1,114 @@
+"""States: which view produced each reply, so that a request can go on from the newest reply that it holds."""
+
+import json
+import sqlite3
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any
+
+from bili_addon.fold.history import encode
+from bili_addon.fold.meter import Meter
+from bili_addon.fold.summary import Draft
+from bili_addon.fold.view import View
+from bili_addon.store import codec
+
+_SHARED_FROM = 200  # characters; longer strings are stored once for all the views of a conversation
+_SHARED = "\0shared"
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Where a state stands: after which history and which reply."""
+
+    conversation: str
+    outline: bytes
+    hash: bytes
+    reply: str = ""
+
+
+@dataclass(frozen=True)
+class State:
+    mark: Mark
+    line: bytes  # random, and inherited by every continuation: strangers with one opening share no turns
+    base_ref: int  # the first ref of the history; above 1 after the client's own compaction
+    next_ref: int
+    tip: bytes  # the key of the last turn
+    view: View
+    meter: Meter
+
+
+def save_view(db: sqlite3.Connection, conversation: str, view: View) -> bytes:
+    return _put(db, conversation, _sharing(db, conversation, codec.plain(view)))
+
+
+def has_text(db: sqlite3.Connection, conversation: str, key: bytes) -> bool:
+    return bool(db.execute("SELECT 1 FROM texts WHERE key = ? AND conversation = ?", (key, conversation)).fetchone())
+
+
+def save(db: sqlite3.Connection, state: State, view_key: bytes) -> int:
+    mark = state.mark
+    row = (mark.conversation, mark.outline, mark.hash, mark.reply, state.line, state.base_ref, state.next_ref)
+    insert = """INSERT OR REPLACE INTO states
+        (conversation, outline, hash, reply, line, base_ref, next_ref, tip, view, meter)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+    return db.execute(insert, (*row, state.tip, view_key, codec.dumps(state.meter))).lastrowid or 0
+
+
+def marks(db: sqlite3.Connection, outline: bytes) -> dict[Mark, int]:
+    """The states after a history with this outline, oldest first."""
+    select = "SELECT id, conversation, outline, hash, reply FROM states WHERE outline = ? ORDER BY id"
+    return {Mark(*row[1:]): row[0] for row in db.execute(select, (outline,))}
+
+
+def load(db: sqlite3.Connection, number: int) -> State | None:
+    if not (row := db.execute("SELECT * FROM states WHERE id = ?", (number,)).fetchone()):
+        return None
+    view = codec.typed(_unsharing(db, _get(db, row["view"])), View)
+    mark = Mark(row["conversation"], row["outline"], row["hash"], row["reply"])
+    meter = codec.typed(json.loads(row["meter"]), Meter)
+    return State(mark, row["line"], row["base_ref"], row["next_ref"], row["tip"], view, meter)
+
+
+def latest(db: sqlite3.Connection, conversation: str) -> State | None:
+    row = db.execute("SELECT state FROM conversations WHERE id = ?", (conversation,)).fetchone()
+    return load(db, row["state"]) if row else None
+
+
+def save_draft(db: sqlite3.Connection, conversation: str, name: str, draft: Draft) -> None:
+    _put(db, conversation, draft, name.encode())
+
+
+def load_draft(db: sqlite3.Connection, name: str) -> Draft | None:
+    row = db.execute("SELECT data FROM texts WHERE key = ?", (name.encode(),)).fetchone()
+    return codec.typed(codec.unpack(row["data"]), Draft) if row else None
+
+
+def _put(db: sqlite3.Connection, conversation: str, value: Any, key: bytes = b"") -> bytes:
+    key = key or blake2b(encode(value if isinstance(value, str) else codec.dumps(value)), digest_size=12).digest()
+    if not has_text(db, conversation, key):
+        db.execute("INSERT INTO texts VALUES (?, ?, ?)", (conversation, key, codec.pack(value)))
+    return key
+
+
+def _get(db: sqlite3.Connection, key: bytes) -> Any:
+    if not (row := db.execute("SELECT data FROM texts WHERE key = ?", (key,)).fetchone()):
+        raise sqlite3.DatabaseError("a part of a stored view is missing")
+    return codec.unpack(row["data"])
+
+
+def _sharing(db: sqlite3.Connection, conversation: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _sharing(db, conversation, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_sharing(db, conversation, item) for item in value]
+    if isinstance(value, str) and len(value) >= _SHARED_FROM:
+        return {_SHARED: _put(db, conversation, value).hex()}
+    return value
+
+
+def _unsharing(db: sqlite3.Connection, value: Any) -> Any:
+    if isinstance(value, dict):
+        if _SHARED in value:
+            return _get(db, bytes.fromhex(value[_SHARED]))
+        return {key: _unsharing(db, item) for key, item in value.items()}
+    return [_unsharing(db, item) for item in value] if isinstance(value, list) else value

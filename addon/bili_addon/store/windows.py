@@ -1,0 +1,18 @@
+"""Windows learned from providers' overflow errors."""
+
+import sqlite3
+
+
+def learned(db: sqlite3.Connection, upstream: str, model: str) -> int | None:
+    row = db.execute("SELECT tokens FROM windows WHERE upstream = ? AND model = ?", (upstream, model)).fetchone()
+    return row["tokens"] if row else None
+
+
+def learn(db: sqlite3.Connection, upstream: str, model: str, tokens: int) -> None:
+    db.execute("INSERT OR REPLACE INTO windows VALUES (?, ?, ?)", (upstream, model, tokens))
+
+
+def forget(db: sqlite3.Connection, upstream: str | None = None, model: str | None = None) -> int:
+    """One, or with no arguments all."""
+    delete = "DELETE FROM windows WHERE ?1 IS NULL OR (upstream = ?1 AND model = ?2)"
+    return db.execute(delete, (upstream, model)).rowcount
