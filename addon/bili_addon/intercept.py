@@ -81,7 +81,7 @@ class Intercept:
         self.service.tickets.cancel(flow.id)
         # The agent's shell comes through us too, and `curl localhost:3000` must still fail when nothing listens there.
         if flow.killable and not flow.response and is_loopback(flow.request.host):
-            flow.kill()
+            flow.kill()  # type: ignore[no-untyped-call]
 
     def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
         flows.sign_in_to_proxy(flow, self.service.routes)

@@ -12,6 +12,10 @@ from bili_launcher.options import proxy_options
 # Name -> (module in `commands`, one line of help). Each module has a click command named `command`.
 COMMANDS = {
     "start": ("start", "Run the proxy by itself, for clients that you point at it"),
+    "lanes": ("lanes", "List the lanes: alive, port, client, memory"),
+    "cert": ("cert", "Print the daemon's CA and settings; add it to the system's trust, or remove it"),
+    "plugin": ("plugin", "Make a client's plain command go through its lane"),
+    "update": ("update", "Upgrade through whatever installed bili"),
 }
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 version_option = click.version_option(None, "-V", "--version", package_name="bili-launch", message="bili %(version)s")

@@ -194,6 +194,6 @@ def test_the_addon_works_in_plain_mitmdump(far_end, home, monkeypatch):
             assert json.loads(ask(connection, "POST", "/v1/messages?do=gzip")[1]) == {"ok": True}
             assert ask(connection, "GET", "/api/other")[0] == 200
             assert ask(tunnel(port, "localhost", far_end.secure.port, far_end.root), "GET", "/")[0] == 200
+            assert "Traceback" not in output.read_text()
         finally:
             mitmdump.terminate()
-    assert "Traceback" not in output.read_text()

@@ -10,6 +10,7 @@ from bili_addon.transport.hosts import is_loopback, model_hosts
 from bili_addon.transport.routes import Routes
 from bili_certs.authority import authority_for
 from bili_launcher import lanes
+from bili_launcher.environment import leave_outer_lane
 from bili_launcher.options import configuration, proxy_options, say
 
 
@@ -23,6 +24,7 @@ def command(**options: Any) -> None:
     Give a client http://127.0.0.1:8787/bili/<its provider's URL> as its base URL, or the proxy settings that
     `bili cert` prints.
     """
+    leave_outer_lane()
     config = configuration(options)
     Routes(config).refuse_loop(config.port)
     lane, hosts = Lane("daemon"), model_hosts(config)

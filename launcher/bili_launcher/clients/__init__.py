@@ -1,0 +1,73 @@
+"""The clients that we know, one row each. Any other command gets the general treatment."""
+
+from pathlib import Path
+
+from bili_launcher.clients import quirks, slash
+from bili_launcher.clients.client import Client
+
+CLIENTS = {
+    client.name: client
+    for client in (
+        Client(
+            "opencode",
+            files=(
+                "${XDG_CONFIG_HOME:-~/.config}/opencode/*.json*",
+                "${OPENCODE_CONFIG_DIR:-}/opencode.json*",
+                "${OPENCODE_CONFIG:-}",
+                "opencode.json*",
+                ".opencode/opencode.json*",
+            ),
+            inline=("OPENCODE_CONFIG_CONTENT",),
+            catalogue=quirks.opencode_catalogue,
+            steps=(slash.opencode,),
+        ),
+        Client(
+            "kimi",
+            files=("${KIMI_CODE_HOME:-~/.kimi-code}/config.toml", "${KIMI_SHARE_DIR:-~/.kimi}/config.toml"),
+            steps=(quirks.kimi,),
+        ),
+        Client(
+            "claude",
+            overriding=(".claude/settings.json", ".claude/settings.local.json"),
+            adopted=("${CLAUDE_CONFIG_DIR:-~/.claude}/settings.json",),
+            # Message threads keep the history on the server, where it cannot be folded.
+            variables={"CLAUDE_CODE_TETHER_LIVE": "0"},
+            steps=(quirks.claude, slash.claude),
+        ),
+        Client(
+            "codex",
+            files=("${CODEX_HOME:-~/.codex}/*.toml", ".codex/config.toml"),
+            overriding=("${CODEX_HOME:-~/.codex}/.env",),
+            steps=(quirks.codex,),
+        ),
+        Client(
+            "pi",
+            files=("${PI_CODING_AGENT_DIR:-~/.pi/agent}/models.json",),
+            overriding=("${PI_CODING_AGENT_DIR:-~/.pi/agent}/settings.json",),
+            steps=(slash.pi,),
+        ),
+        Client("gemini", files=("${GEMINI_CLI_HOME:-~}/.gemini/.env", ".gemini/.env", ".env")),
+        Client(
+            "qwen",
+            files=("${QWEN_HOME:-~/.qwen}/settings.json", ".qwen/settings.json", "~/.qwen/.env", ".qwen/.env", ".env"),
+            steps=(quirks.qwen,),
+        ),
+        Client("copilot", files=("${COPILOT_HOME:-~/.copilot}/*.json",)),
+        Client(
+            "crush",
+            files=(
+                "${XDG_CONFIG_HOME:-~/.config}/crush/crush.json",
+                "${XDG_DATA_HOME:-~/.local/share}/crush/crush.json",
+                "crush.json",
+                ".crush.json",
+            ),
+        ),
+        Client("aider", files=("~/.aider.*.yml", ".aider.*.yml", "~/.env", ".env")),
+    )
+}
+
+
+def client_for(command: str) -> Client:
+    name = Path(command).stem if Path(command).suffix.lower() in (".exe", ".cmd", ".bat") else Path(command).name
+    # Node's own fetch obeys the proxy variables only when told to. The clients above bring their own support.
+    return CLIENTS.get(name) or Client(name, variables={"NODE_USE_ENV_PROXY": "1"})

@@ -1,0 +1,62 @@
+"""The summary that is printed when the client has ended."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from bili_addon.lane import Lane
+from bili_addon.transport.hosts import is_loopback
+from bili_launcher.environment import users_no_proxy
+
+SHOWN = 5
+
+
+def print_summary(lane: Lane, stats: Mapping[str, Any] | None, restarts: int) -> None:
+    """`stats` is the last proxy process's `/__bili/stats`, or None if it did not answer."""
+    console = Console(stderr=True, soft_wrap=True)
+    for line in _lines(lane, stats, restarts):
+        console.print(Text("bili: ", "dim") + line)
+
+
+def _lines(lane: Lane, stats: Mapping[str, Any] | None, restarts: int) -> Iterator[Text]:
+    if stats is None:
+        yield Text("the proxy did not answer; `bili doctor` may say why", "red")
+        return
+    if restarts:
+        yield Text(f"the proxy was restarted {_counted(restarts, 'time')}", "yellow")
+    if calls := stats["modelCalls"]:
+        yield Text(_counted(calls, "model call") + (" since then" if restarts else ""))
+    elif not restarts:
+        yield from _nothing_seen(lane, stats)
+    for reason, count in islice(stats["passedThrough"].items(), SHOWN):
+        yield Text(f"{_counted(count, 'call')} passed through unfolded: {_printable(reason)}", "yellow")
+    for warning in stats["warnings"][:SHOWN]:
+        yield Text(_printable(warning), "yellow")
+
+
+def _nothing_seen(lane: Lane, stats: Mapping[str, Any]) -> Iterator[Text]:
+    yield Text(f"no model call was seen from {lane.client}, so nothing was folded", "yellow")
+    if hosts := stats["blindTunnels"]:
+        yield Text(f"tunnelled unread: {_listed(hosts)}; if the model is at one of these, add --mitm-domain HOST")
+    if paths := stats["unrecognizedPaths"]:
+        yield Text(f"not recognised as model calls: {_listed(paths)}")
+    if any(map(is_loopback, users_no_proxy())):
+        yield Text("NO_PROXY names loopback, which hides a local model server unless the client's settings name it")
+
+
+def _listed(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f" and {len(names) - SHOWN} more" if len(names) > SHOWN else ""
+    return _printable(", ".join(names[:SHOWN])) + more
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _printable(text: str) -> str:
+    """Hosts and paths come from the network, and must not steer the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)

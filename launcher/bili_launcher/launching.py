@@ -1,0 +1,73 @@
+"""One launch: a lane, its proxy, and the client with an environment that leads there."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from bili_addon import paths
+from bili_addon.config import Config
+from bili_addon.lane import Lane
+from bili_addon.transport.hosts import authority, model_hosts
+from bili_addon.transport.orders import Orders
+from bili_addon.transport.routes import Routes
+from bili_certs.authority import authority_for
+from bili_certs.bundle import trust_bundle
+from bili_launcher import environment, lanes, process, shims
+from bili_launcher.cli import COMMANDS
+from bili_launcher.clients import CLIENTS, client_for
+from bili_launcher.clients.client import Client, Launch
+from bili_launcher.clients.discovery import Findings, discover
+from bili_launcher.options import configuration, flags_in, say
+from bili_launcher.supervisor import Supervisor
+
+
+def launch_client(
+    words: Sequence[str], lane_name: str | None, port: int | None, options: Mapping[str, Any]
+) -> NoReturn:
+    environment.leave_outer_lane()
+    os.environ["PATH"] = shims.path_without_shims()
+    name, *arguments = words
+    program = process.find_program(name, near={*COMMANDS, *CLIENTS} - {name})
+    client = client_for(name)
+    findings = discover(client, arguments)
+    os.environ.update(findings.adopted)
+    config = configuration(options)
+    routes = Routes(config)
+    hosts = model_hosts(config, findings.hosts)
+    lane = Lane(lane_name or client.name, client.name, Path.cwd())
+
+    with (
+        lanes.listen(lanes.LOOPBACK, port) if port else lanes.listen_for(lane.name) as listening,
+        lanes.registered(lane, listening) as instance,
+    ):
+        routes.refuse_loop(instance.port)
+        if not routes.direct:
+            say(routes.describe())
+        with Supervisor(Orders(lane, config.file, flags_in(options), hosts), listening) as supervisor:
+            launch = Launch(program, arguments, dict(os.environ), instance.url, findings.endpoints, [*findings.adopted])
+            _prepare(launch, client, findings, hosts, config)
+            command = process.command_line(launch.program, launch.arguments)
+            running = process.start_client(command, environment.with_way_back(launch.env))
+            supervisor.keep_alive()
+            from bili_launcher.farewell import print_summary  # rich loads while the client runs.
+
+            status = running.wait()
+            stats = supervisor.stats()
+    with suppress(OSError):  # The terminal may be gone.
+        print_summary(lane, stats, supervisor.restarts)
+    process.exit_like(status)
+
+
+def _prepare(launch: Launch, client: Client, findings: Findings, hosts: frozenset[str], config: Config) -> None:
+    bundle = trust_bundle(paths.ca_dir(), authority_for(hosts, paths.ca_dir()).certificate)
+    configured = [key for key in config.providers if key.startswith("http://")]
+    endpoints = [*findings.endpoints, *configured, *(f"https://{authority(host, 443)}" for host in hosts)]
+    launch.env = {**client.variables, **launch.env} | environment.proxy_variables(launch.proxy_url, bundle, endpoints)
+    for step in client.steps:
+        step(launch)
+    for name, file in findings.overrides.items():
+        say(f"{name} in {file} may take {client.name} past bili; set it in the shell instead, where bili obeys it")
+    for notice in launch.notices:
+        say(notice)
