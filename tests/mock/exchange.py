@@ -93,7 +93,7 @@ class Exchange:
 
     def parse(self):
         self.body = json.loads(self.raw)
-        request = (self.url.path_qs, self.headers, self.streamed, zstandard.compress(self.raw, 1))
+        request = (self.url.path_qs, self.headers.copy(), self.streamed, zstandard.compress(self.raw, 1))
         return Prompt(self.protocol, self.model, *self.read(), *request)
 
     def admit(self, prompt):

@@ -129,7 +129,8 @@ class Gemini(Exchange):
         if self.counting:
             return
         require(self.turns[-1][0].role != "assistant", "Requests ending with a model turn are not supported.")
-        opens_with_call = any(item.kind == "call" for item in self.turns[0])
+        # Gemini CLI's loop check does open with a model turn that has text before its call.
+        opens_with_call = self.turns[0][0].kind == "call"
         require(not opens_with_call, "A function call turn must come after a user turn or a function response turn.")
         check_pairs(self.turns)
         if self.rules.signatures:

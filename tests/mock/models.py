@@ -43,10 +43,13 @@ class Script:
     `(number, prompt) -> Reply`. The step taken is the one after the newest call or text of its own that is in view, so
     folds, retries, forks and parallel conversations all work. A hidden round is a step like any other. Calls are known
     by their ids, but a step with only a text is known by that text: vary it if the test goes back in the history.
+
+    `summary` answers the proxy's summary requests. `compaction` tells a client's own, which gets the script's place,
+    in the form that `handover` gives.
     """
 
-    def __init__(self, steps, summary=summarise, compaction=asks_for_compaction):
-        self.steps, self.summary, self.compaction = steps, summary, compaction
+    def __init__(self, steps, summary=summarise, compaction=asks_for_compaction, handover="{}"):
+        self.steps, self.summary, self.compaction, self.handover = steps, summary, compaction, handover
         self.taken = []  # (number, prompt) of each step, which leaves out the requests on the side
         self._numbers, self._ids = {}, itertools.count(1)
 
@@ -58,7 +61,7 @@ class Script:
         if prompt.ranges:
             return self.summary(prompt)
         if self.compaction(prompt):
-            return Reply(f"<summary>Go on from step {self.taken[-1][0] + 1} of the script.</summary>")
+            return Reply(self.handover.format(f"Go on from step {self.taken[-1][0] + 1} of the script."))
         if not prompt.tools and re.search(r"\btitle\b", prompt.text, re.IGNORECASE):
             return Reply("A scripted title")
         number = self._place(prompt)
