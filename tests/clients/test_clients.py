@@ -35,7 +35,8 @@ def summaries_in(prompt):
 
 
 def assert_went_well(run, last_words=""):
-    assert run.rejections == []
+    # Gemini CLI's loop check sometimes leaves a call unanswered, with or without us, and it ignores the refusal.
+    assert [refused for refused in run.rejections if b"is stuck in a" not in refused.raw] == []
     assert run.status == 0, run.output
     assert last_words in run.output
 
