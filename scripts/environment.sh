@@ -37,7 +37,7 @@ install_project() {
     echo "$root" >"$venv/checkout"
     cmp -s "$root/pyproject.toml" "$venv/installed$1" && return
     echo "Installing into $venv" >&2
-    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --editable "$root$1" >&2
+    "$venv/bin/python" -m pip install -qq --disable-pip-version-check --editable "$root$1" >&2
     cp "$root/pyproject.toml" "$venv/installed"
     cp "$root/pyproject.toml" "$venv/installed$1"
 }

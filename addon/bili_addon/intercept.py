@@ -1,6 +1,6 @@
 """The mitmproxy addon: what to decrypt, and what to hand to the relay. Loads with `mitmdump -s`."""
 
-from mitmproxy import ctx, http, tls
+from mitmproxy import ctx, http, tcp, tls
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
 from bili_addon import config  # mitmproxy would take a module-level name `load` for a hook.
@@ -42,7 +42,8 @@ class Intercept:
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
         assert data.context.server.address
         host = data.context.server.address[0]
-        if not self.service.decrypts(host):
+        # gRPC offers only HTTP/2, which we do not speak.
+        if not self.service.decrypts(host) or b"http/1.1" not in (data.client_hello.alpn_protocols or [b"http/1.1"]):
             data.ignore_connection = True
             self.service.activity.tunnelled(host)
         # Given no name, mitmproxy would add its own address to the certificate, outside the CA's constraints.
@@ -82,6 +83,14 @@ class Intercept:
         # The agent's shell comes through us too, and `curl localhost:3000` must still fail when nothing listens there.
         if flow.killable and not flow.response and is_loopback(flow.request.host):
             flow.kill()  # type: ignore[no-untyped-call]
+
+    def websocket_message(self, flow: http.HTTPFlow) -> None:
+        # mitmproxy keeps every message until the connection ends, and a dev server's socket can last for days.
+        assert flow.websocket
+        del flow.websocket.messages[:-1]
+
+    def tcp_message(self, flow: tcp.TCPFlow) -> None:
+        del flow.messages[:-1]
 
     def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
         flows.sign_in_to_proxy(flow, self.service.routes)

@@ -13,6 +13,8 @@ def create_once(path: Path, content: bytes) -> Path:
             folder.mkdir(mode=0o700, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete_on_close=False) as draft:
             draft.write(content)
+            draft.flush()
+            os.fsync(draft.fileno())
             draft.close()
             with suppress(FileExistsError):
                 os.link(draft.name, path)

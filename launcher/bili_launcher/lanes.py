@@ -117,7 +117,8 @@ def registered(lane: Lane, listening: socket.socket) -> Iterator[Instance]:
     try:
         yield instance
     finally:
-        file.unlink(missing_ok=True)
+        with suppress(OSError):
+            file.unlink()
 
 
 def _bind(host: str, port: int) -> socket.socket:
@@ -130,7 +131,9 @@ def _folder(name: str) -> Path:
 
 
 def _write(file: Path, text: str) -> None:
-    draft = paths.private_dir(file.parent) / f"{os.getpid()}.draft"
-    draft.touch(mode=0o600)
-    draft.write_text(text, "utf-8")
-    draft.replace(file)
+    """These records are a convenience, so a full or read-only disk does not stop a launch."""
+    with suppress(OSError):
+        draft = paths.private_dir(file.parent) / f"{os.getpid()}.draft"
+        draft.touch(mode=0o600)
+        draft.write_text(text, "utf-8")
+        draft.replace(file)

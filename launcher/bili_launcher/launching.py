@@ -29,7 +29,7 @@ def launch_client(
     environment.leave_outer_lane()
     os.environ["PATH"] = shims.path_without_shims()
     name, *arguments = words
-    program = process.find_program(name, near={*COMMANDS, *CLIENTS} - {name})
+    program = process.find_program(name, near=[*COMMANDS, *(CLIENTS.keys() - {name})])
     client = client_for(name)
     findings = discover(client, arguments)
     os.environ.update(findings.adopted)

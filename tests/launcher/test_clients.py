@@ -117,9 +117,10 @@ def test_qwens_existing_defaults_are_kept(stand_in, tmp_path, monkeypatch):
 
 def test_opencodes_inline_settings_are_kept(stand_in, monkeypatch):
     stand_in("opencode")
-    monkeypatch.setenv("OPENCODE_CONFIG_CONTENT", '{"model": "a/b", "plugin": ["mine"],}')
+    monkeypatch.setenv("OPENCODE_CONFIG_CONTENT", '{"model": "a/b", "command": {"acp": "mine"},}')
     settings = json.loads(started_with(launch("opencode"))[1]["OPENCODE_CONFIG_CONTENT"])
-    assert (settings["model"], settings["plugin"][0], len(settings["plugin"])) == ("a/b", "mine", 2)
+    assert (settings["model"], settings["command"]["acp"]) == ("a/b", "mine")
+    assert "bili_launcher cache" in settings["command"]["acp-cache"]["template"]
 
 
 def test_pis_subcommands_stay_first(stand_in):

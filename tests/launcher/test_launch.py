@@ -137,6 +137,11 @@ def test_the_projects_files_are_not_imported_by_the_proxy(project):
     assert "no model call was seen" in launch("true").stderr
 
 
+def test_a_state_folder_that_cannot_be_written_stops_no_launch(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(write(tmp_path / "a file", "")))
+    assert launch(*python(ASKS_HEALTH), input="\n").returncode == 0
+
+
 def test_ten_launches_at_once_get_ten_ports():
     with ExitStack() as stack:
         launchers = [stack.enter_context(running("--lane", "busy", *python(ASKS_HEALTH))) for _ in range(10)]
@@ -211,6 +216,7 @@ def test_a_nested_launch_goes_round_the_outer_proxy(tmp_path, monkeypatch):
     [
         (["no-such-agent"], 127, "no-such-agent is not on PATH"),
         (["lnaes"], 127, "did you mean `bili lanes`?"),
+        (["--debug", "start"], 127, "did you mean `bili start`?"),
         ([os.devnull], 126, "not an executable file"),
         (["--bugdet", "60k", "true"], 2, "--budget"),
         (["--budget", "lots", "true"], 2, "60k"),

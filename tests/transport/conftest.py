@@ -18,7 +18,7 @@ def far_end(tmp_path_factory):
     with serving(Origin, tls) as secure, serving(Origin) as plain, serving(UsersProxy, leads_to=secure.port) as users:
         address = f"http://me:p%40ss@127.0.0.1:{users.port}"
         env = {"HTTPS_PROXY": address, "HTTP_PROXY": address, "SSL_CERT_FILE": str(root)}
-        yield SimpleNamespace(secure=secure, plain=plain, users_proxy=users, root=root, env=env)
+        yield SimpleNamespace(secure=secure, plain=plain, users_proxy=users, tls=tls, root=root, env=env)
 
 
 @pytest.fixture(scope="package")

@@ -5,14 +5,18 @@ import json
 import socket
 import ssl
 import subprocess
+import threading
 
 import pytest
+from websockets.sync.client import connect
+from websockets.sync.server import serve
 
 from bili_addon import intercept
 from bili_addon.config import ConfigError, load
 from bili_addon.transport.routes import Routes
 from tests.proxy import BILI, SCRIPTS, Proxy, wait_for
 from tests.transport.conftest import MODEL_HOST, direct, tunnel
+from tests.transport.servers import UsersProxy, serving
 
 CREDENTIALS = "Basic " + base64.b64encode(b"me:p@ss").decode()
 
@@ -53,6 +57,42 @@ def test_plain_http_reaches_the_users_proxy_as_an_absolute_url(proxy, far_end, p
     seen = far_end.users_proxy.seen[-1]
     assert (seen.path, seen.headers["Host"]) == (f"http://code.example{path}", "code.example")
     assert seen.headers["Proxy-Authorization"] == CREDENTIALS
+
+
+def test_the_users_proxy_may_itself_speak_tls(far_end):
+    with serving(UsersProxy, far_end.tls, leads_to=far_end.secure.port) as users:
+        flags = ["-F", f"https://localhost:{users.port}"]
+        with Proxy(flags=flags, env={"SSL_CERT_FILE": far_end.root}) as proxy:
+            for path in ("/v1/messages", "/api/other"):
+                assert ask(tunnel(proxy.port, MODEL_HOST, 443, proxy.ca), "POST", path)[0] == 200
+            assert ask(tunnel(proxy.port, "code.example", 443, far_end.root), "GET", "/")[0] == 200
+        assert len(users.seen) == 3
+
+
+def test_a_websocket_that_is_no_model_call_works(proxy):
+    def echo(connection):
+        for message in connection:
+            connection.send(message)
+
+    with serve(echo, "127.0.0.1", 0) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        host, port = server.socket.getsockname()
+        carrier = tunnel(proxy.port, host, port)
+        carrier.connect()
+        with connect(f"ws://{host}:{port}/reload", sock=carrier.sock) as client:
+            for message in ("one", "two", "three"):
+                client.send(message)
+                assert client.recv(20) == message
+
+
+def test_a_client_that_speaks_only_http2_is_tunnelled(far_end):
+    context = ssl.create_default_context(cafile=far_end.root)
+    context.set_alpn_protocols(["h2"])
+    with Proxy(flags=["--mitm-domain", "localhost"]) as proxy:
+        carrier = tunnel(proxy.port, "localhost", far_end.secure.port)
+        carrier.connect()
+        context.wrap_socket(carrier.sock, server_hostname="localhost").close()
+        assert proxy.get("stats")["blindTunnels"] == {"localhost": 1}
 
 
 def test_a_tunnel_carries_a_server_that_speaks_first_and_a_half_close(proxy):

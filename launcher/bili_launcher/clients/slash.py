@@ -1,12 +1,8 @@
-"""`/acp` and `/acp-cache`, in the clients that take extra commands from a flag or a variable.
-
-Each shows its report to the user alone, with no model call.
-"""
+"""`/acp` and `/acp-cache`, in the clients that take extra commands from a flag or a variable."""
 
 import json
 import os
 import shlex
-from importlib.resources import files
 from pathlib import Path
 
 from bili_launcher.clients.client import Launch, our_files
@@ -25,8 +21,8 @@ def claude(launch: Launch) -> None:
     plugin = {".claude-plugin/plugin.json": json.dumps({"name": "bili"})}
     hooks = []
     for name, command in COMMANDS.items():
-        plugin[f"commands/{name}.md"] = (
-            f"---\ndescription: {command['description']}\ndisable-model-invocation: true\n---\n"
+        plugin[f"skills/{name}/SKILL.md"] = (
+            f"---\nname: {name}\ndescription: {command['description']}\ndisable-model-invocation: true\n---\n"
             f"Tell the user to run `bili {command['argv'][-1]}` in a terminal.\n"
         )
         # Status 2 stops the command from reaching the model, and shows the hook's stderr instead.
@@ -38,18 +34,19 @@ def claude(launch: Launch) -> None:
 
 
 def opencode(launch: Launch) -> None:
+    """A plugin could spare the model call, but any plugin makes opencode wait for npm at its start."""
     settings = json_object(launch.env.get("OPENCODE_CONFIG_CONTENT") or "{}")
-    if settings is not None:
-        settings["plugin"] = [*settings.get("plugin", []), (_scripts() / "opencode.mjs").as_uri()]
-        launch.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(settings, ensure_ascii=False)
+    if settings is None:
+        return
+    for name, command in COMMANDS.items():
+        template = f"!`{shlex.join(command['argv'])} 2>&1`\n\nThis report is for me to read. Reply only: OK"
+        ours = {"description": command["description"], "template": template}
+        settings.setdefault("command", {}).setdefault(name, ours)
+    launch.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(settings, ensure_ascii=False)
 
 
 def pi(launch: Launch) -> None:
     if not launch.arguments or launch.arguments[0] not in PI_SUBCOMMANDS:
-        launch.arguments[:0] = ["--extension", str(_scripts() / "pi.mjs")]
-
-
-def _scripts() -> Path:
-    scripts = files(__package__) / "scripts"
-    texts = {script.name: script.read_text("utf-8") for script in sorted(scripts.iterdir(), key=str)}
-    return our_files({**texts, "commands.json": json.dumps(COMMANDS)})
+        extension = Path(__file__).with_name("pi.mjs").read_text("utf-8")
+        folder = our_files({"bili.mjs": extension, "commands.json": json.dumps(COMMANDS)})
+        launch.arguments[:0] = ["--extension", str(folder / "bili.mjs")]
