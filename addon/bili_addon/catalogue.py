@@ -59,7 +59,7 @@ def lookup(model: str, url: str) -> Listing:
     """The listing of `model` as served at `url`. The first call loads the table, so make it off the event loop."""
     name = model.strip().lower().removesuffix(_LONG_SUFFIX)
     # A local server's window is whatever it was started with, whatever the model could do.
-    found = [] if _is_private(url) and not _HOSTED_ONLY.search(name) else list(_matches(name, url))
+    found = [] if is_private(url) and not _HOSTED_ONLY.search(name) else list(_matches(name, url))
     window = 1_000_000 if model.lower().endswith(_LONG_SUFFIX) else _window(name, found)
     # The best match alone sets prices: a model that is free here may cost money elsewhere.
     prices = found[0].get_prices(datetime.now(UTC)) if found else None
@@ -112,7 +112,7 @@ def _rates(name: str, prices: "ModelPrice", prompt_tokens: int) -> Rates:
     return Rates(fresh, price("cache_read", fresh), write, write_1h, price("output", 0))
 
 
-def _is_private(url: str) -> bool:
+def is_private(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     try:
         return not ipaddress.ip_address(host).is_global

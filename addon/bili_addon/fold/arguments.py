@@ -5,7 +5,7 @@ from typing import Any
 
 import json_repair
 
-from bili_addon.fold.history import Json
+from bili_addon.fold.history import Json, Part
 
 _LONGEST_REPAIR = 100_000
 
@@ -28,8 +28,9 @@ def loosely(text: str) -> Any:
         raise Refused("the arguments are nested too deeply") from None
 
 
-def object_from(text: str) -> Json:
-    value = loosely(text) if text.strip() else {}
+def arguments_of(part: Part) -> Json:
+    """Those of a call, or those that a model with no tools wrote as its reply."""
+    value = loosely(part.text) if part.text.strip() else part.arguments
     if not isinstance(value, dict):
         raise Refused("the arguments must be one JSON object")
     return value

@@ -29,6 +29,7 @@ class Meter:
     rules_at: int = 0
     recalled: tuple[str, ...] = ()
 
+    unbilled_fold: tuple[str, int, int] | None = None  # step, size before and after; until a call is answered
     raw_weight: int = 0  # of the client's whole history
     alone: int = 0  # the context that the client would have had without us
 

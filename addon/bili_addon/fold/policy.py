@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from bili_addon.fold import arrival, emergency, summary, working_set, zones
+from bili_addon.fold import arrival, emergency, steering, summary, working_set, zones
 from bili_addon.fold.history import History, Kind
 from bili_addon.fold.meter import Meter
 from bili_addon.fold.rewrite import Depth, rewrite
@@ -67,6 +67,8 @@ def plan(moment: Moment) -> Plan:
     view = moment.view
     for turn in range(max(moment.meter.turns, len(history) - 1, 1), len(history)):
         view = arrival.received(history, view, turn, terms)
+    if moment.draft and not moment.draft.blocks:
+        view = steering.with_checkpoint(history, view, moment.draft.checkpoint)
     now = replace(moment, view=view, meter=_after_answer(moment))
     size = now.size(view)
     saving = _foldable(now, size)
@@ -191,10 +193,11 @@ def _within_budget(moment: Moment, chosen: Plan, size: int) -> Plan:
 def _folded(moment: Moment, chosen: Plan, view: View, step: Step, size: int, draft: Draft | None = None) -> Plan:
     if view is chosen.view:
         return chosen
-    meter = replace(chosen.meter, rent=0)
+    after = moment.size(view)
+    meter = replace(chosen.meter, rent=0, unbilled_fold=(step.value, size, after))
     if draft:
         meter = replace(meter, asked="", failures=0)
-    return Plan(view, meter, Fold(step, size, moment.size(view), draft.blocks if draft else ()))
+    return Plan(view, meter, Fold(step, size, after, draft.blocks if draft else ()))
 
 
 def _ask(moment: Moment, chosen: Plan, size: int) -> Ask | None:
@@ -212,7 +215,7 @@ def _ask(moment: Moment, chosen: Plan, size: int) -> Ask | None:
     saving = _foldable(now, size, _SUMMARY_CALLS)
     due = _gate_is_open(now, size, saving, meter.rent + _SUMMARY_CALLS * terms.prices.read * saving)
     if (due or moment.ordered) and chosen.view.covered < turns and size < terms.emergency:
-        return summary.offer(history, chosen.view, turns, terms)
+        return replace(summary.offer(history, chosen.view, turns, terms), requested=moment.ordered)
     if moment.checkpoint_every and turns - meter.checkpoint_at > moment.checkpoint_every:
         return summary.offer(history, chosen.view, turns, terms, checkpoint_only=True)
     return None

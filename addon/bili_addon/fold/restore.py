@@ -27,7 +27,8 @@ def restore(
     archive: Archive, target: str, *, length: int | None = None, page: int = 1, lines: str = "", pattern: str = ""
 ) -> Page:
     """One ref gives its original exactly. `length` is a page's size in characters; unset, there is one page."""
-    text, media = "", []
+    text = ""
+    media: list[Media] = []
     end = page * length if length else None
     for title, body, pictures in _pieces(archive, target):
         if lines or pattern:

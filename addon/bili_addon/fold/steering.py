@@ -17,7 +17,7 @@ _FROM_US = "[From the context manager, not the user."
 @dataclass(frozen=True)
 class Loop:
     call: str
-    notice: str
+    notice: str  # empty once the model has been told
 
 
 def with_rules(history: History, view: View, meter: Meter, rules: tuple[str, ...], folded: bool) -> tuple[View, Meter]:
@@ -45,16 +45,18 @@ def with_checkpoint(history: History, view: View, checkpoint: str) -> View:
 
 
 def loop(history: History) -> Loop | None:
-    """A loop that has just become evident: the same calls with the same results, and nothing else in between."""
+    """The same calls with the same results, and nothing else in between."""
     last = len(history) - 1
     if last < _REPEATS or not (exchanges := history[last].exchanges) or not history[last].accepts_text:
         return None
     run = range(last - _REPEATS + 1, last + 1)
     if any(not _same(history[turn].exchanges, exchanges) or history[turn].of(Kind.SAID) for turn in run):
         return None
-    if _same(history[run.start - 1].exchanges, exchanges) or any(map(_is_waiting, exchanges)):
+    if any(map(_is_waiting, exchanges)):
         return None
     call = _described(exchanges[0])
+    if _same(history[run.start - 1].exchanges, exchanges) and not history[run.start - 1].of(Kind.SAID):
+        return Loop(call, "")
     earlier = (
         exchange for turn in range(max(1, run.start - _TRIED), run.start) for exchange in history[turn].exchanges
     )

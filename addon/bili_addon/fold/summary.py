@@ -42,6 +42,7 @@ class Ask:
     weight: int = 0  # of what is offered
     ranges: str = ""
     checkpoint_words: int = 0
+    requested: bool = False
 
     def instruction(self, tool: str | None) -> str:
         pack = self.view.pack
@@ -72,21 +73,20 @@ def offer(history: History, view: View, turns: int, terms: Terms, checkpoint_onl
     longest = terms.weight(terms.room * head.BLOCKS_SHARE / 2)
     words = _words(min(prose / _PROSE_RATIO + (weight - prose) / _OUTPUT_RATIO, longest))
     refs = tuple(history.ref_at(turn) for turn in (*offered, turns))
-    lines = [
-        "Compressible ranges",
-        f"{span(refs[0], refs[-1] - 1)} from {_landmark(history[offered[0]])} to the newest message, in about {words} words",
-    ]
+    extent = f"from {_landmark(history[offered[0]])} to the newest message"
+    lines = ["Compressible ranges", f"{span(refs[0], refs[-1] - 1)} {extent}, in about {words} words"]
     if sources := tuple(head.due_for_distilling(view.head, terms)):
         words = _words(min(sum(weigh(source.text) for source in sources) / _DISTIL_RATIO, longest))
         lines.append(f"b{sources[0].block}–b{sources[-1].block} these summaries as one, in about {words} words")
     return Ask(view, turns, refs, sources, weight, "\n".join(lines), checkpoint_words)
 
 
-def accept(ask: Ask, arguments: Json) -> Draft:
+def accept(ask: Ask, *calls: Json) -> Draft:
     """Raises `Refused`, naming the defect and the ranges that would work."""
     try:
-        entries = [_entry(entry) for entry in _entries(arguments)]
-        checkpoint = _prose(arguments.get("checkpoint") or "")[: ask.checkpoint_words * _BYTES_PER_WORD * 4]
+        entries = [_entry(entry) for arguments in calls for entry in _entries(arguments)]
+        checkpoint = _prose(next(filter(None, (arguments.get("checkpoint") for arguments in calls)), ""))
+        checkpoint = checkpoint[: ask.checkpoint_words * _BYTES_PER_WORD * 4]
         if not entries and (ask.refs or not checkpoint):
             raise Refused("`content` must list at least one {startId, endId, summary}")
         distilled = _distilled(ask, sorted(entry[1:] for entry in entries if entry[0] == "b"))

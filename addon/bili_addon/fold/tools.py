@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bili_addon.fold import summary
 from bili_addon.fold.archive import Archive
-from bili_addon.fold.arguments import Refused, object_from
+from bili_addon.fold.arguments import Refused, arguments_of
 from bili_addon.fold.budget import Ledgers
 from bili_addon.fold.history import History, Json, Kind, Part
 from bili_addon.fold.prompts import Pack
@@ -66,7 +66,7 @@ class Toolbox:
     def answer(self, tool: str, call: Part, archive: Archive) -> Part:
         result = Part(Kind.RESULT, call_id=call.call_id, tool=call.tool)
         try:
-            arguments = object_from(call.text) if call.text else call.arguments
+            arguments = arguments_of(call)
             if tool == "decompress":
                 result = self._decompress(arguments, archive, result)
             elif tool == "search_context":

@@ -43,7 +43,8 @@ class Conversation:
 def save(db: sqlite3.Connection, conversation: Conversation, state: int) -> None:
     upsert = """INSERT INTO conversations
         (id, named, lane, client, project, protocol, model, title, started_at, seen_at, state, status)
-        VALUES (:id, :named, :lane, :client, :project, :protocol, :model, :title, :started_at, :seen_at, :state, :status)
+        VALUES (:id, :named, :lane, :client, :project, :protocol, :model, :title, :started_at, :seen_at,
+        :state, :status)
         ON CONFLICT (id) DO UPDATE SET lane = :lane, client = :client, project = :project, protocol = :protocol,
         model = :model, seen_at = :seen_at, state = :state, status = iif(:status = '{}', status, :status)"""
     row = {

@@ -1,7 +1,21 @@
 """One module a protocol, behind one interface. No I/O."""
 
-import re
+from urllib.parse import urlsplit
+
+from bili_addon.wire.anthropic import Anthropic
+from bili_addon.wire.base import Wire
+from bili_addon.wire.chat import Chat
+from bili_addon.wire.gemini import Gemini
+from bili_addon.wire.responses import Responses
+
+WIRES: dict[str, Wire] = {wire.name: wire for wire in (Anthropic(), Chat(), Responses(), Gemini())}
 
 
-def recognises(path: str) -> bool:
-    return bool(re.search(r"/messages(/count_tokens)?$|/chat/completions$|/responses$|[gG]enerateContent$", path))
+def wire_for(url: str) -> Wire | None:
+    """Gateways put anything before it, so a model call is known by the end of its path."""
+    path = urlsplit(url).path.rstrip("/")
+    return next((wire for wire in WIRES.values() if wire.paths.search(path)), None)
+
+
+def recognises(url: str) -> bool:
+    return wire_for(url) is not None

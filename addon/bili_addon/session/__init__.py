@@ -1,0 +1,1 @@
+"""Where the kernel meets the world: states, models, summary calls and accounts."""

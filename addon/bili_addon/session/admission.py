@@ -1,0 +1,91 @@
+"""Deciding what a request is to us: a step of a conversation, a side request that needs its view, or neither."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from bili_addon.config import ConfigError
+from bili_addon.config.packs import load_pack
+from bili_addon.fold import tools
+from bili_addon.fold.history import Kind
+from bili_addon.fold.meter import Meter
+from bili_addon.fold.prompts import PACKS, Pack
+from bili_addon.fold.view import View
+from bili_addon.session.models import Model
+from bili_addon.session.services import Services
+from bili_addon.session.visit import Role, Visit
+from bili_addon.store.states import Mark, State
+from bili_addon.upstream import Call
+from bili_addon.wire import caller
+from bili_addon.wire.request import Request
+
+_NOBODY = State(Mark("", b"", b""), b"", 1, 1, b"", View(PACKS["default"], ()), Meter())
+_TURNS_SEARCHED_FOR_CALLS = 50
+
+
+async def admit(services: Services, call: Call, request: Request) -> Visit:
+    wire, history, fields = request.wire, request.history, request.envelope.fields
+    name = wire.model(fields, call.url)
+    model = await services.models.describe(call, name, services.config.compress_for(call.url, call.intercepted, name))
+    named = caller.conversation(request, call.headers, services.config.session_header)
+    earlier = await services.lineage.find(history, named)
+    role = _role(call, request, model, earlier)
+    if role is Role.UNTOUCHED:
+        nobody = replace(_NOBODY, mark=Mark(named or "", b"", b""))
+        return Visit(services, call, request, model, nobody, role, bool(named))
+    if earlier is None:
+        earlier = await services.lineage.begin(history, named, _first_view(services, model, request))
+    elif request.tools and not earlier.view.tools:
+        view = replace(earlier.view, tools=tools.definitions(earlier.view.pack))
+        earlier = replace(earlier, view=_after_new_prefix(view, model, request))
+    history.number_from(earlier.base_ref)
+    if role is Role.TURN:
+        services.reader.remember(request)
+    return Visit(services, call, request, model, earlier, role, bool(named))
+
+
+def _role(call: Call, request: Request, model: Model, earlier: State | None) -> Role:
+    history = request.history
+    generates = caller.generates(call.url)
+    aside = not generates or caller.is_aside(request, call.headers)
+    if request.tools:
+        # A lone request that forces a tool is asking for structured output.
+        aside |= (
+            earlier is None
+            and len(history) == 1
+            and request.wire.forces_a_tool(request.envelope.fields)
+            and len(request.tools) == 1
+        )
+    else:
+        newest = range(len(history))[-_TURNS_SEARCHED_FOR_CALLS:]
+        aside |= bool(earlier and earlier.view.tools) or any(history[index].of(Kind.CALL) for index in newest)
+    if not aside and (request.tools or earlier):
+        return Role.TURN
+    if earlier and (request.tools or earlier.view.folds):
+        return Role.ASIDE
+    tokens = (request.fixed_weight + history.spans[-1].weight) / model.usual_bytes_per_token
+    ceiling = model.window * model.settings.max_context_limit * (1 if aside else 0.6)
+    if model.settings.budget and not aside:
+        ceiling = min(ceiling, model.settings.budget.of(model.window) * 0.6)
+    if len(history) == 1 or tokens < ceiling or not generates:
+        return Role.UNTOUCHED
+    return Role.ASIDE if aside else Role.TURN
+
+
+def _first_view(services: Services, model: Model, request: Request) -> View:
+    pack = _pack(services, model.settings.prompt_pack)
+    view = View(pack, tools.definitions(pack) if request.tools else ())
+    return _after_new_prefix(view.noting(0, pack.guide) if pack.guide else view, model, request)
+
+
+def _after_new_prefix(view: View, model: Model, request: Request) -> View:
+    """Adding our tools to an existing history voids its thinking, as a fold would."""
+    turns = len(request.history)
+    return replace(view, bare=turns) if turns > 1 and request.wire.binds_thinking(model.name) else view
+
+
+def _pack(services: Services, name: str) -> Pack:
+    try:
+        return load_pack(name, services.lane.project or Path.cwd())
+    except ConfigError as error:
+        services.activity.warn(f"{error}. New conversations use the default pack")
+        return PACKS["default"]

@@ -1,0 +1,91 @@
+"""Summary calls, made in the background on a copy of a request that the provider has just cached."""
+
+import asyncio
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+import aiohttp
+
+from bili_addon.fold.arguments import Refused
+from bili_addon.fold.summary import Draft
+from bili_addon.session.models import Model
+from bili_addon.store import states
+from bili_addon.store.database import StoreError
+from bili_addon.store.workers import Store
+from bili_addon.upstream import UpstreamError
+from bili_addon.wire.base import MISSHAPEN
+from bili_addon.wire.sse import EventTooLarge
+
+logger = logging.getLogger("bili")
+
+_LONGEST_SECONDS = 600
+_THROTTLED_SECONDS = 60
+_MOST_REMEMBERED = 256
+
+
+class Forks:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._running: dict[str, tuple[str, asyncio.Task[None]]] = {}
+        self._drafts: OrderedDict[str, Draft] = OrderedDict()
+        self._throttled: dict[str, float] = {}
+
+    def start(
+        self, name: str, conversation: str, model: Model, write: Callable[[], Coroutine[Any, Any, Draft]]
+    ) -> None:
+        task = asyncio.create_task(self._run(name, conversation, write))
+        task.add_done_callback(lambda _: self._running.pop(name, None))
+        self._running[name] = (model.upstream, task)
+
+    def keep(self, name: str, conversation: str, draft: Draft) -> None:
+        self._drafts[name] = draft
+        if len(self._drafts) > _MOST_REMEMBERED:
+            self._drafts.popitem(last=False)
+        self._store.write_later(lambda db: states.save_draft(db, conversation, name, draft))
+
+    def pending(self, name: str) -> bool:
+        return name in self._running and name not in self._drafts
+
+    def draft(self, name: str) -> Draft | None:
+        if name in self._drafts or name in self._running or not name:
+            return self._drafts.get(name)
+        with suppress(StoreError):
+            return self._store.peek(lambda db: states.load_draft(db, name))
+        return None
+
+    async def wait(self, name: str, seconds: float) -> None:
+        """Giving up, or the client hanging up, leaves the summary running for the retry."""
+        if name in self._running:
+            await asyncio.wait([self._running[name][1]], timeout=seconds)
+
+    def throttled(self, model: Model) -> None:
+        self._throttled[model.upstream] = time.monotonic() + _THROTTLED_SECONDS
+        self.give_way(model)
+
+    def is_throttled(self, model: Model) -> bool:
+        return self._throttled.get(model.upstream, 0) > time.monotonic()
+
+    def give_way(self, model: Model) -> None:
+        """Where calls compete for one slot or one quota, the user's go first."""
+        for upstream, task in self._running.values():
+            if upstream == model.upstream:
+                task.cancel()
+
+    async def close(self) -> None:
+        tasks = [task for _, task in self._running.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _run(self, name: str, conversation: str, write: Callable[[], Coroutine[Any, Any, Draft]]) -> None:
+        try:
+            async with asyncio.timeout(_LONGEST_SECONDS):
+                self.keep(name, conversation, await write())
+        except (Refused, UpstreamError, EventTooLarge) as error:
+            logger.info("[sess=%s] [compress] no summary: %s", conversation, str(error).partition("\n")[0])
+        except (aiohttp.ClientError, TimeoutError, RecursionError, *MISSHAPEN) as error:
+            logger.info("[sess=%s] [compress] no summary: %s", conversation, type(error).__name__)

@@ -1,0 +1,163 @@
+"""Finding the state that a request continues, and recording the one that it leads to."""
+
+import secrets
+import sqlite3
+from collections import OrderedDict, deque
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from hashlib import blake2b
+
+from bili_addon.fold import handover
+from bili_addon.fold.history import Kind
+from bili_addon.fold.meter import Meter
+from bili_addon.fold.view import Block, View
+from bili_addon.store import conversations, originals, states
+from bili_addon.store.conversations import Conversation
+from bili_addon.store.database import StoreError
+from bili_addon.store.states import Mark, State
+from bili_addon.store.workers import Store, Work
+from bili_addon.wire.request import reply_key
+from bili_addon.wire.transcript import Transcript
+
+_UNIQUE_ID_LENGTH = 20  # shorter call ids are often just counters
+_TRANSCRIPT_CANDIDATES, _TRANSCRIPT_SAMPLES = 8, 12
+_HANDOVER_MARK = 200
+
+
+@dataclass(frozen=True)
+class Record:
+    """A state to store, with what it rests on."""
+
+    state: State
+    earlier: State
+    history: Transcript
+    conversation: Conversation
+    blocks: tuple[Block, ...] = ()
+
+    def save_turns(self, db: sqlite3.Connection) -> int:
+        key_of = partial(turn_key, self.state.line, self.history)
+        known = (self.earlier.meter.turns, self.earlier.tip)
+        return originals.save_turns(db, self.conversation.id, self.history, key_of, known)
+
+
+class Lineage:
+    def __init__(self, store: Store, capacity: int) -> None:
+        self._store = store
+        self._capacity = capacity
+        self._recent: OrderedDict[bytes, dict[Mark, State]] = OrderedDict()
+        self._saved_views: OrderedDict[str, tuple[View, bytes]] = OrderedDict()  # the writer's own
+        self._handovers: deque[tuple[str, State]] = deque(maxlen=16)
+
+    async def find(self, history: Transcript, named: str | None) -> State | None:
+        """The state after the newest reply in the history that we know."""
+        for depth in range(len(history))[:-3:-1]:
+            in_memory = self._recent.get(history.spans[depth].outline, {})
+            if mark := _best(history, depth, list(in_memory), named):
+                return _continued(history, in_memory[mark], named)
+        with suppress(StoreError):
+            return await self._store.read(lambda db: self._search(db, history, named))
+        return self._search(None, history, named)
+
+    async def begin(self, history: Transcript, named: str | None, view: View) -> State:
+        """A new history. If it follows the client's own compaction, its refs and search carry on from the old one."""
+        opening = "\n".join(part.text for part in history[0].parts) if self._handovers and not named else ""
+        before = next((state for words, state in self._handovers if words in opening), None)
+        if named:
+            with suppress(StoreError):
+                before = await self._store.read(lambda db: states.latest(db, named))
+            remembered = (state for marks in reversed(self._recent.values()) for state in marks.values())
+            before = next((state for state in remembered if state.mark.conversation == named), before)
+        mark = Mark(named or (before.mark.conversation if before else secrets.token_hex(6)), b"", b"")
+        if before is None:
+            return State(mark, secrets.token_bytes(8), 1, 1, b"", view, Meter())
+        view = replace(view, next_block=before.view.next_block)
+        return State(mark, secrets.token_bytes(8), before.next_ref, before.next_ref, before.tip, view, Meter())
+
+    async def flattened_in(self, text: str, named: str | None) -> State | None:
+        """The conversation that this text is a transcript of."""
+
+        def search(db: sqlite3.Connection) -> State | None:
+            recent = conversations.recent(db, _TRANSCRIPT_CANDIDATES)
+            for name in [named] if named else [row.id for row in recent if not row.named]:
+                if state := states.latest(db, name):
+                    older = state.meter.turns * 2 // 3 + 1  # clients leave the newest turns out
+                    positions = list(range(0, older, max(1, older // _TRANSCRIPT_SAMPLES)))
+                    if handover.is_transcript(text, originals.Originals(db, state.tip).at(positions).values()):
+                        return state
+            return None
+
+        with suppress(StoreError):
+            return await self._store.read(search)
+        return None
+
+    def expect_handover(self, summary: str, state: State) -> None:
+        """With no session id, the summary itself is what links the client's next history to this one."""
+        if len(words := summary.strip()[:_HANDOVER_MARK]) >= _HANDOVER_MARK // 5:
+            self._handovers.appendleft((words, state))
+
+    def remember(self, state: State) -> None:
+        outline = state.mark.outline
+        others = {mark: other for mark, other in self._recent.pop(outline, {}).items() if mark != state.mark}
+        self._recent[outline] = dict([*others.items(), (state.mark, state)][-self._capacity :])
+        if len(self._recent) > self._capacity:
+            self._recent.popitem(last=False)
+
+    def saving(self, record: Record) -> Work[None]:
+        def save(db: sqlite3.Connection) -> None:
+            state, name = record.state, record.conversation.id
+            turn = record.save_turns(db)
+            for block in record.blocks:
+                originals.save_block(db, turn, block)
+            conversations.save(db, record.conversation, states.save(db, state, self._view_key(db, name, state.view)))
+
+        return save
+
+    def _view_key(self, db: sqlite3.Connection, conversation: str, view: View) -> bytes:
+        saved, key = self._saved_views.pop(conversation, (None, b""))
+        if saved is not view or not states.has_text(db, conversation, key):
+            key = states.save_view(db, conversation, view)
+        self._saved_views[conversation] = (view, key)
+        if len(self._saved_views) > self._capacity:
+            self._saved_views.popitem(last=False)
+        return key
+
+    def _search(self, db: sqlite3.Connection | None, history: Transcript, named: str | None) -> State | None:
+        for depth in reversed(range(len(history))):
+            outline = history.spans[depth].outline
+            stored, in_memory = states.marks(db, outline) if db else {}, self._recent.get(outline, {})
+            if mark := _best(history, depth, [*stored, *in_memory], named):
+                state = in_memory.get(mark) or (states.load(db, stored[mark]) if db else None)
+                return _continued(history, state, named) if state else None
+        return None
+
+
+def turn_key(line: bytes, history: Transcript, position: int) -> bytes:
+    return blake2b(line + history.spans[position].hash, digest_size=12).digest()
+
+
+def _echo(history: Transcript, position: int) -> str | None:
+    return reply_key(history.wire, history[position].parts) if position < len(history) else None
+
+
+def _best(history: Transcript, depth: int, marks: list[Mark], named: str | None) -> Mark | None:
+    if not marks:
+        return None
+    echo = _echo(history, depth + 1)
+    calls = [part for index in range(depth, len(history))[:2] for part in history[index].of(Kind.CALL)]
+    unique = any(len(call.call_id) >= _UNIQUE_ID_LENGTH and call.call_id != call.tool for call in calls)
+    ranked = []
+    for age, mark in enumerate(marks):
+        exact, replied, own = mark.hash == history.spans[depth].hash, mark.reply == echo, mark.conversation == named
+        # An opening alone proves nothing; and a history whose old results were cleared is known by its call ids.
+        if (exact and (depth or replied or own)) or (replied and (own or (unique and not named))):
+            ranked.append(((exact, replied, own, age), mark))
+    return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
+
+
+def _continued(history: Transcript, state: State, named: str | None) -> State:
+    """Hidden rounds belong to the one reply that they produced."""
+    turns, view = state.meter.turns, state.view
+    if turns in view.treatments and state.mark.reply != _echo(history, turns):
+        view = replace(view, treatments={index: it for index, it in view.treatments.items() if index < turns})
+    return replace(state, view=view, mark=replace(state.mark, conversation=named or state.mark.conversation))

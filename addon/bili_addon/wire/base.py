@@ -1,0 +1,228 @@
+"""The interface that each protocol implements. Messages are the client's own JSON, edited in place."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from bili_addon.fold.history import Json, Kind, Part, encode
+from bili_addon.fold.view import Tool
+from bili_addon.wire.sse import Event
+
+
+class Unreadable(Exception):
+    """A request that goes upstream as it came. The message says why, and holds none of its text."""
+
+
+# What JSON of an unexpected shape raises in code that expects the documented one.
+MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError)
+
+
+class Side(Enum):
+    MODEL = auto()
+    USER = auto()
+    SYSTEM = auto()
+    RESTART = auto()  # the provider ignores everything before this message
+
+
+@dataclass(frozen=True)
+class Usage:
+    fresh: int
+    cached: int = 0
+    written: int = 0
+    output: int = 0
+    written_for_an_hour: int = 0
+    reports_cache: bool = True
+
+    @property
+    def prompt(self) -> int:
+        return self.fresh + self.cached + self.written
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One upstream round."""
+
+    messages: list[Json]  # as a later request must replay them
+    usage: Usage | None
+    cut_off: bool  # by the output limit, a filter or a refusal
+
+
+class Splicer(ABC):
+    """Joins the streams of several rounds into one, without the calls to our tools.
+
+    What ends a stream is held back, since only then is it known whether another round follows.
+    """
+
+    def __init__(self, ours: Collection[str]) -> None:
+        self.ours = ours
+        self.round = 0
+        self.begin_round()
+
+    def begin_round(self) -> None:
+        self.round += 1
+        self.finished = False  # the reply is whole
+        self.closed = False  # no further event can follow
+        self.error: Json | None = None
+        self.hid = self.round > 1
+        self.held: list[Event] = []
+
+    @abstractmethod
+    def feed(self, event: Event) -> bytes:
+        """What to send the client now."""
+
+    @abstractmethod
+    def body(self) -> Json:
+        """This round as it would have come unstreamed."""
+
+    @abstractmethod
+    def ending(self) -> bytes: ...
+
+    @abstractmethod
+    def failure(self, error: Json) -> bytes:
+        """The protocol's own error event, from an error body."""
+
+    @abstractmethod
+    def keep_alive(self) -> bytes: ...
+
+    def released(self) -> bytes:
+        return b"".join(event.raw for event in self.held)
+
+
+class Wire(ABC):
+    name: str
+    paths: re.Pattern[str]
+    history_key: str
+    limit_keys: tuple[str, ...]
+    reserves_output = True  # input and output share the window
+    gives_call_ids = True
+
+    def inner(self, envelope: Json) -> Json:
+        """The object that holds the history."""
+        return envelope
+
+    def model(self, envelope: Json, url: str) -> str:
+        in_path = re.search(r"/(?:models|deployments)/([^/:?]+)", url)
+        return str(envelope.get("model") or (in_path[1] if in_path else "unknown"))
+
+    def limit_holder(self, envelope: Json) -> Json:
+        return envelope
+
+    def binds_thinking(self, model: str) -> bool:
+        return False
+
+    def obstacle(self, envelope: Json) -> str:
+        """Why this request cannot be folded, if it cannot."""
+        return ""
+
+    def forces_a_tool(self, envelope: Json) -> bool:
+        choice = envelope.get("tool_choice") or "auto"
+        return (choice if isinstance(choice, str) else choice.get("type")) not in ("auto", "allowed_tools")
+
+    def forbid_tools(self, envelope: Json) -> None:
+        envelope["tool_choice"] = "none"
+
+    def cache_seconds(self, body: bytes) -> int:
+        """After this long, the provider's cache is taken to be gone."""
+        return 3600
+
+    def accepts_text(self, messages: list[Json]) -> bool:
+        return bool(messages) and self.side(messages[-1]) is not Side.MODEL
+
+    def opening_tools(self, opening: list[Json]) -> list[Json] | None:
+        """The list of tools, where a client carries it among its first messages."""
+        return None
+
+    def add_head(self, opening: list[Json], head: list[str], desk: list[str], cache_mark: Json | None) -> None:
+        if head or desk:
+            self.add_request(opening, "\n\n".join(head + desk))
+
+    def add_notice(self, messages: list[Json], text: str) -> None:
+        self.add_request(messages, text)
+
+    def cache_mark(self, envelope: Json, body: bytes) -> Json | None:
+        """A breakpoint for the head, if the client uses them and has left one free."""
+        return None
+
+    @abstractmethod
+    def side(self, message: Json) -> Side: ...
+
+    @abstractmethod
+    def read(self, message: Json) -> Iterator[tuple[int, Part]]:
+        """The parts of a message, each with the place that `replace` finds it by."""
+
+    @abstractmethod
+    def replace(self, message: Json, place: int, part: Part, text: str) -> None:
+        """Put text in a part's place, media included. For a call the text is its arguments, in JSON."""
+
+    @abstractmethod
+    def without_thinking(self, messages: list[Json]) -> list[Json]: ...
+
+    @abstractmethod
+    def add_request(self, messages: list[Json], text: str) -> None:
+        """Add text for the model to act on at the end of a turn."""
+
+    @abstractmethod
+    def with_answers(
+        self, reply: list[Json], answers: Sequence[Part], following: list[Json], echo: list[Json]
+    ) -> list[Json]:
+        """What follows a reply: our answers, joined with the client's own messages. `echo` is its copy of the reply."""
+
+    @abstractmethod
+    def instructions(self, envelope: Json) -> str: ...
+
+    @abstractmethod
+    def tools(self, definitions: list[Json]) -> dict[str, Json]:
+        """The client's tools by name."""
+
+    @abstractmethod
+    def add_tools(self, definitions: list[Json], tools: Mapping[str, Tool]) -> list[Json]: ...
+
+    @abstractmethod
+    def reply(self, body: Any) -> Reply: ...
+
+    @abstractmethod
+    def merged(self, bodies: list[Any], ours: Collection[str]) -> Any:
+        """The unstreamed reply that the client gets for these rounds."""
+
+    @abstractmethod
+    def splicer(self, ours: Collection[str]) -> Splicer: ...
+
+
+def dump(value: Any) -> bytes:
+    return encode(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+
+
+def call_part(call_id: str, tool: str, arguments: Any) -> Part:
+    """Arguments that are not a JSON object are kept as text too, for our own tools to repair."""
+    try:
+        parsed = json.loads(arguments or "{}") if isinstance(arguments, str) else arguments or {}
+    except ValueError:
+        parsed = None
+    if isinstance(parsed, dict):
+        return Part(Kind.CALL, call_id=call_id, tool=tool, arguments=parsed)
+    return Part(Kind.CALL, str(arguments), call_id, tool, {"input": arguments})
+
+
+def opaque(value: Json, stateful: bool = False) -> Part:
+    """Something that we do not understand. Encrypted content is not text, and is left out of its description."""
+    return Part(
+        Kind.OPAQUE, json.dumps(_legible(value), ensure_ascii=False), tool=str(value.get("type", "")), stateful=stateful
+    )
+
+
+def paragraph_break(before: str) -> str:
+    """Where a protocol has one text a reply, two rounds' texts must not run together."""
+    return "\n\n" if before and not before[-1].isspace() else ""
+
+
+def _legible(value: Any) -> Any:
+    if isinstance(value, dict):
+        hidden = ("cache_control", "signature", "data", "encrypted_", "internal_")
+        return {key: _legible(item) for key, item in value.items() if not key.startswith(hidden)}
+    if isinstance(value, str) and len(value) > 2000 and " " not in value:
+        return value[:40]
+    return [_legible(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,92 @@
+"""A client's request: its history, and the envelope of everything else."""
+
+import json
+import secrets
+import zlib
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from hashlib import blake2b
+from itertools import islice
+
+from bili_addon.fold.history import Json, Kind, Part, encode, weigh
+from bili_addon.wire.base import MISSHAPEN, Unreadable, Wire, dump
+from bili_addon.wire.scan import array_starts
+from bili_addon.wire.transcript import Transcript
+
+# Stands for the messages while the envelope is parsed and written. Random, so that no request can hold it.
+HOLE = secrets.token_hex(16)
+HOLE_BYTES = dump(HOLE)
+_MOST_FALSE_STARTS = 4
+
+
+class Envelope:
+    """Most clients send the same one with every call, so what is worked out from it is kept with it."""
+
+    def __init__(self, wire: Wire, raw: bytes) -> None:
+        self.wire, self.raw = wire, raw
+        self.fields: Json = json.loads(raw)
+        self.written_for: object = None
+        self.written = b""
+
+    @cached_property
+    def definitions(self) -> list[Json]:
+        return self.wire.inner(self.fields).get("tools") or []
+
+    @cached_property
+    def tools(self) -> dict[str, Json]:
+        return self.wire.tools(self.definitions)
+
+    @cached_property
+    def weights(self) -> dict[str, int]:
+        return {name: weigh(text) for name, text in self._fixed.items()}
+
+    @cached_property
+    def digest(self) -> int:
+        return zlib.crc32(encode("".join(self._fixed.values())))
+
+    @cached_property
+    def output_limit(self) -> int:
+        holder = self.wire.limit_holder(self.fields)
+        return next((int(holder[key]) for key in self.wire.limit_keys if holder.get(key)), 0)
+
+    @cached_property
+    def _fixed(self) -> dict[str, str]:
+        tools = {f"tool {name}": json.dumps(tool, ensure_ascii=False) for name, tool in self.tools.items()}
+        return {"system prompt": self.wire.instructions(self.fields), **tools}
+
+
+class Request:
+    """Raises `Unreadable`. `earlier` are recent requests, whose work is reused where the bytes are the same."""
+
+    history: Transcript
+
+    def __init__(self, wire: Wire, body: bytes, earlier: Sequence["Request"] = (), most_new: int = 0) -> None:
+        self.wire = wire
+        for start in islice(array_starts(body, wire.history_key), _MOST_FALSE_STARTS):
+            try:
+                self.history = Transcript(wire, body, start, [request.history for request in earlier], most_new)
+                raw = body[:start] + HOLE_BYTES + body[self.history.end :]
+                known = (request.envelope for request in earlier if request.wire is wire)
+                self.envelope: Envelope = next((e for e in known if e.raw == raw), None) or Envelope(wire, raw)
+                if wire.inner(self.envelope.fields)[wire.history_key] == [HOLE]:
+                    self._check()
+                    return
+            except MISSHAPEN:
+                continue
+        raise Unreadable("its body is not a conversation that bili can read")
+
+    def _check(self) -> None:
+        if obstacle := self.wire.obstacle(self.envelope.fields):
+            raise Unreadable(obstacle)
+        self.tools = self.envelope.tools
+        if any(part.tool == "additional_tools" for part in self.history[0].parts):
+            self.tools = self.tools | self.wire.tools(self.wire.opening_tools(self.history.messages(0)) or [])
+        self.fixed_weight = sum(self.envelope.weights.values())
+
+
+def reply_key(wire: Wire, parts: Iterable[Part]) -> str:
+    """Names a reply by what every client echoes faithfully: its call ids, or failing those its words."""
+    parts = list(parts)
+    calls = [part.call_id if wire.gives_call_ids else part.tool for part in parts if part.kind is Kind.CALL]
+    words = [] if calls and wire.gives_call_ids else ["".join(p.text.split()) for p in parts if p.kind is Kind.PROSE]
+    return blake2b(encode("".join(words) + "\0".join(["", *calls])), digest_size=8).hexdigest()

@@ -1,0 +1,57 @@
+"""Server-sent events. Work is on bytes, so a character split between chunks comes to no harm."""
+
+import json
+import re
+from dataclasses import dataclass
+
+from bili_addon.fold.history import Json
+
+MAX_EVENT_BYTES = 64 * 1024 * 1024
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+
+
+class EventTooLarge(Exception):
+    pass
+
+
+@dataclass(slots=True)
+class Event:
+    raw: bytes
+    payload: bytes
+    data: Json  # empty for a comment, or a payload that is no JSON object
+
+
+class Decoder:
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        searched = max(len(self._buffer) - 2, 0)
+        self._buffer += chunk
+        events, start = [], 0
+        while blank := _BLANK_LINE.search(self._buffer, max(searched, start)):
+            events.append(_event(bytes(self._buffer[start : blank.end()])))
+            start = blank.end()
+        del self._buffer[:start]
+        if len(self._buffer) > MAX_EVENT_BYTES:
+            raise EventTooLarge(f"the provider sent an event larger than {MAX_EVENT_BYTES // 2**20} MB")
+        return events
+
+    def close(self) -> list[Event]:
+        """A last event may lack its blank line. Half of one is dropped."""
+        last = _event(bytes(self._buffer).rstrip() + b"\n\n")
+        return [last] if last.data or last.payload == b"[DONE]" else []
+
+
+def frame(data: Json, named: bool = False) -> bytes:
+    name = f"event: {data['type']}\n" if named else ""
+    return f"{name}data: {json.dumps(data, separators=(',', ':'))}\n\n".encode()
+
+
+def _event(raw: bytes) -> Event:
+    payload = b"\n".join([line[5:].strip() for line in raw.split(b"\n") if line.startswith(b"data:")])
+    try:
+        data = json.loads(payload)
+    except (ValueError, RecursionError):
+        data = None
+    return Event(raw, payload, data if isinstance(data, dict) else {})

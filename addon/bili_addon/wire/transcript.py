@@ -1,0 +1,145 @@
+"""The client's history, as spans of its request's bytes. Work follows what is new since an earlier request."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from bili_addon.fold.history import Json, Part, Turn, identify, numbered_turn
+from bili_addon.wire.base import Side, Wire
+from bili_addon.wire.scan import Elements
+
+_MOST_PARSED = 3000  # turns; a pass over a month-long history must not keep them all
+
+
+class Lengthy(Exception):
+    """More than `most_new` bytes would have to be parsed."""
+
+
+class Span(NamedTuple):
+    """A turn. Places count from the start of the array, and the rest is cumulative."""
+
+    start: int
+    end: int
+    hash: bytes
+    outline: bytes
+    refs: int
+    weight: int
+
+
+_ORIGIN = Span(0, 0, b"", b"", 0, 0)
+
+
+@dataclass
+class Parsed:
+    turn: Turn
+    rendered_for: object = None
+    rendered: bytes = b""
+
+
+class Transcript:
+    def __init__(self, wire: Wire, body: bytes, start: int, earlier: Iterable["Transcript"], most_new: int) -> None:
+        self.wire, self.body, self.start = wire, body, start
+        matches = ((self._shared(other), other) for other in earlier)
+        shared, source = max(matches, key=lambda match: match[0], default=(0, None))
+        # A turn is known to be over only if the next begins with the model's message.
+        if source and shared and not self._begins_turn(source.spans[shared].start):
+            shared -= 1
+        self.spans: list[Span] = source.spans[:shared] if source else []
+        self.base_ref: int = source.base_ref if source and shared else 1
+        self._parsed: dict[int, Parsed] = (
+            {i: p for i, p in source._parsed.copy().items() if i < shared} if source else {}
+        )
+        resume = source.spans[shared].start if source and shared else 0
+        if 0 < most_new < len(body) - start - resume:
+            raise Lengthy
+        self.end = self._scan(resume)
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def __getitem__(self, index: int) -> Turn:
+        return self.parsed(index).turn
+
+    def ref_at(self, index: int) -> int:
+        return self.base_ref + (self.spans[index - 1].refs if index else 0)
+
+    def parsed(self, index: int) -> Parsed:
+        return self._parsed.get(index) or self._parse(index, self.raw(index))[0]
+
+    def raw(self, index: int) -> memoryview:
+        span = self.spans[index]
+        return memoryview(self.body)[self.start + span.start : self.start + span.end]
+
+    def messages(self, index: int) -> list[Json]:
+        """A fresh copy, to edit."""
+        return _loaded(self.raw(index))
+
+    def continues(self, other: "Transcript") -> bool:
+        """Whether the other holds nothing, but for its last turn, that this one lacks."""
+        last = max(len(other) - 2, 0)
+        return last < len(self) and self.spans[last].outline == other.spans[last].outline
+
+    def number_from(self, base_ref: int) -> None:
+        if base_ref != self.base_ref:
+            self.base_ref, self._parsed = base_ref, {}
+
+    def forget_all_but(self, indexes: Iterable[int]) -> None:
+        self._parsed = {index: parsed for index in indexes if (parsed := self._parsed.get(index))}
+
+    def _shared(self, other: "Transcript") -> int:
+        """How many of the other's turns, short of its last, have the same bytes here."""
+        low, high = 0, len(other) - 1 if other.wire is self.wire else 0
+        theirs = memoryview(other.body)[other.start :]
+        while low < high:
+            middle = (low + high + 1) // 2
+            begin = other.spans[low].start if low else 0
+            if self.body.startswith(theirs[begin : other.spans[middle].start], self.start + begin):
+                low = middle
+            else:
+                high = middle - 1
+        return low
+
+    def _begins_turn(self, place: int) -> bool:
+        return self.wire.side(next(iter(Elements(self.body, self.start + place)))[0]) is Side.MODEL
+
+    def _scan(self, place: int) -> int:
+        elements = Elements(self.body, self.start + place)
+        first = last = self.start + place
+        answered = False  # a message from the user's side has come since the turn began
+        for message, start, end in elements:
+            side = self.wire.side(message)
+            if side is Side.RESTART:
+                self.spans, self._parsed, first, answered = [], {}, start, False
+            elif side is Side.MODEL and answered:
+                self._add(first, last)
+                first, answered = start, False
+            answered |= side is Side.USER or (side is Side.SYSTEM and bool(self.spans))
+            last = end
+        self._add(first, last)
+        return elements.end
+
+    def _add(self, start: int, end: int) -> None:
+        before = self.spans[-1] if self.spans else _ORIGIN
+        parsed, next_ref = self._parse(len(self.spans), memoryview(self.body)[start:end])
+        digests = identify(parsed.turn, before.hash, before.outline)
+        totals = next_ref - self.base_ref, before.weight + parsed.turn.weight
+        self.spans.append(Span(start - self.start, end - self.start, *digests, *totals))
+
+    def _parse(self, index: int, raw: memoryview) -> tuple[Parsed, int]:
+        messages = _loaded(raw)
+        parts: list[Part] = []
+        for number, message in enumerate(messages):
+            for place, part in self.wire.read(message):
+                part.place = (number, place)
+                parts.append(part)
+        turn, next_ref = numbered_turn(parts, self.ref_at(index), self.wire.accepts_text(messages))
+        if len(self._parsed) >= _MOST_PARSED:
+            self._parsed = {}
+        parsed = self._parsed[index] = Parsed(turn)
+        return parsed, next_ref
+
+
+def _loaded(raw: memoryview) -> list[Json]:
+    messages: list[Json] = json.loads(b"".join((b"[", raw, b"]")))
+    return messages
