@@ -1,0 +1,1 @@
+"""What users are shown of the store. The terminal, JSON, the dashboard and the MCP server all draw on these."""

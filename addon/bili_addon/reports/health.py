@@ -1,0 +1,45 @@
+"""Whether a proxy is working, judged from what its `/__bili/stats` says."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from bili_addon.reports.wording import counted
+
+_MOST_NAMED = 5
+
+
+class State(StrEnum):
+    MANAGED = "managing"
+    PASSING = "passing through"
+    IDLE = "no model traffic"
+    SILENT = "not answering"
+
+
+@dataclass(frozen=True)
+class Health:
+    lane: str
+    state: State
+    detail: str
+    warnings: list[str]
+
+
+def judge(stats: Mapping[str, Any]) -> Health:
+    passes: dict[str, int] = stats["passedThrough"]
+    managed = stats["modelCalls"] - sum(passes.values())
+    passed = "; ".join(f"{count:,} passed through: {reason}" for reason, count in passes.items())
+    if managed > 0:
+        state, detail = State.MANAGED, f"{counted(managed, 'call')} seen and managed" + f"; {passed}" * bool(passed)
+    elif passes:
+        state, detail = State.PASSING, passed
+    else:
+        others = {"tunnelled unread": stats["blindTunnels"], "not model calls": stats["unrecognizedPaths"]}
+        seen = [f"{what}: {', '.join(list(names)[:_MOST_NAMED])}" for what, names in others.items() if names]
+        state, detail = State.IDLE, "; ".join(seen) or "nothing has come through yet"
+    warnings = list(stats["warnings"])
+    if stats["stale"]:
+        warnings.append("this proxy is older than the installed code; start it again to use the new")
+    if stats["modelCalls"]:
+        warnings += stats["unmatchedProviders"]
+    return Health(stats["lane"], state, detail, warnings)

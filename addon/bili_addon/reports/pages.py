@@ -1,0 +1,135 @@
+"""The status, sessions and cache reports, for reading."""
+
+from datetime import datetime
+from pathlib import Path
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from bili_addon.reports import cache
+from bili_addon.reports.health import State
+from bili_addon.reports.layout import Cell, line, table
+from bili_addon.reports.selection import SHORT_ID
+from bili_addon.reports.sessions import Overview, Session
+from bili_addon.reports.totals import Totals
+from bili_addon.reports.wording import ago, counted, dollars, one_line, tokens
+from bili_addon.store.conversations import Conversation
+
+_NEWEST_FOLDS = 10
+_TITLE_WIDTH = 60
+_COLOURS = {State.MANAGED: "green", State.PASSING: "yellow", State.IDLE: "yellow", State.SILENT: "red"}
+
+
+def status(overview: Overview) -> Group:
+    rows: list[tuple[Cell, Cell]] = []
+    for proxy in overview.proxies:
+        state = Text.assemble((proxy.state.value, f"bold {_COLOURS[proxy.state]}"), " · ", line(proxy.detail))
+        rows += [(line(proxy.lane, "bold"), state), *(("", line(f"! {text}", "yellow")) for text in proxy.warnings)]
+    working = table(["", "…"], rows) if rows else line("No proxy is running. `bili-launch CLIENT` starts one.", "bold")
+    if overview.session:
+        return Group(working, "", *_conversation(overview.session, overview.chosen_as))
+    failure = overview.store_error
+    return Group(working, "", line(f"! {failure}", "red") if failure else line("No conversation is stored yet."))
+
+
+def heading(each: Conversation, why: str) -> Group:
+    facts = " · ".join(filter(None, (each.client or each.lane, each.model, each.project, ago(each.seen_at))))
+    name = Text.assemble((f"Conversation {each.id[:SHORT_ID]}", "bold"), (f" ({why})" * bool(why), "dim"))
+    return Group(name, *([_clipped(each.title, 2 * _TITLE_WIDTH)] if each.title else []), line(facts, "dim"))
+
+
+def money(sums: Totals) -> list[tuple[Cell, Cell]]:
+    ours = f"{counted(sums.summary_calls, 'summary call')} and {counted(sums.hidden_rounds, 'recall round')}"
+    colour = "bold green" if sums.saved_pct >= 0 else "bold red"
+    return [
+        ("Calls", _noted(f"{sums.calls:,}, with {counted(sums.folds, 'fold')}", f"bili added {ours}")),
+        ("Tokens", _noted(sums.describe_input(), f"{sums.cache_hit_pct:.0f}% read from the cache")),
+        ("Spend", _noted("not known" if sums.spent_usd is None else dollars(sums.spent_usd), sums.spend_basis)),
+        ("Result", _noted(sums.saving, f"{sums.saving_basis}; against the client compacting by itself", colour)),
+    ]
+
+
+def sessions(listed: list[Session]) -> RenderableType:
+    rows = [
+        (
+            line(each.short_id, "bold"),
+            ago(each.conversation.seen_at),
+            _clipped(Path(each.conversation.project).name or each.conversation.lane, 16),
+            f"{each.totals.calls:,}",
+            f"{each.totals.folds:,}",
+            tokens(each.conversation.status.context) if each.conversation.status else "",
+            line(f"{each.totals.saved_pct:.0f}%", "green" if each.totals.saved_pct >= 0 else "red"),
+            _clipped(each.conversation.title, _TITLE_WIDTH),
+        )
+        for each in listed
+    ]
+    return table(["Id", "Last call", "Project", ">Calls", ">Folds", ">Context", ">Saved", "Title…"], rows)
+
+
+def cache_report(report: cache.Report, full: bool) -> Group:
+    sums = report.totals
+    split = (sums.cached_tokens, sums.written_tokens, sums.fresh_tokens, sums.output_tokens)
+    usage = "{} read from the cache, {} written to it, {} uncached; {} output".format(*map(tokens, split))
+    causes = [(each.cause, f"{each.requests:,}", tokens(each.tokens), _amount(each.cost)) for each in report.causes]
+    parts: list[RenderableType] = [table(["", "…"], [*money(sums), ("Usage", usage)]), ""]
+    parts += [line("Why tokens were not read from the cache", "bold")]
+    parts += [table(["Cause", ">Requests", ">Tokens", ">Above the cached price"], causes), ""]
+    parts += _folds(report.folds, full)
+    if full and report.misses:
+        rows = [(f"{m.call:,}", _time(m.at), m.cause, tokens(m.tokens), _amount(m.cost)) for m in report.misses]
+        parts += ["", line("Each miss", "bold"), table([">Call", "Time", "Cause", ">Tokens", ">Cost"], rows)]
+    if sums.unpriced:
+        parts += ["", line("Prices are unknown, so costs are shares of this conversation's spend.", "dim")]
+    return Group(*parts)
+
+
+def _conversation(session: Session, why: str) -> list[RenderableType]:
+    parts: list[RenderableType] = [heading(session.conversation, why), ""]
+    if now := session.conversation.status:
+        basis = f"{'measured' if now.measured else 'estimated'}; the client holds about {tokens(now.raw_tokens)}"
+        sizes = [
+            ("Window", _noted(f"{now.ledgers.window:,}", now.window_source)),
+            ("Budget", _noted(f"{now.ledgers.budget:,}", f"prompt pack {now.pack}")),
+            ("Context", _noted(f"{now.context:,}", basis)),
+        ]
+        ledgers = [(Text(f"  {name}"), f"{size:,}", line(meaning, "dim")) for name, size, meaning in session.budget]
+        parts += [table(["", "…"], sizes), table(["", ">", "…"], ledgers), ""]
+    if session.notes:
+        parts += [*(line(f"! {note}", "yellow") for note in session.notes), ""]
+    return [*parts, table(["", "…"], money(session.totals))]
+
+
+def _folds(folds: list[cache.Fold], full: bool) -> list[RenderableType]:
+    if not folds:
+        return [line("Nothing has been folded yet.")]
+    shown = folds if full else folds[-_NEWEST_FOLDS:]
+    rows = [
+        (
+            *(f"{fold.call:,}", _time(fold.at), fold.step, tokens(fold.before), tokens(fold.after)),
+            *(_amount(fold.cost), _amount(fold.returned)),
+            line(f"after {counted(n, 'call')}", "green") if (n := fold.paid_back_after) else line("not yet", "yellow"),
+        )
+        for fold in shown
+    ]
+    paid = sum(fold.paid_back_after is not None for fold in folds)
+    note = "estimated" + f"; the newest {len(shown)} follow, and --full lists all" * (len(shown) < len(folds))
+    titles = [">Call", "Time…", "Step", ">Before", ">After", ">Cost", ">Returned", "Paid back"]
+    return [_noted(f"Folds: {paid:,} of {len(folds):,} have paid back", note, "bold"), table(titles, rows)]
+
+
+def _noted(text: str, note: str, style: str = "") -> Text:
+    return Text.assemble(line(text, style), (" · ", "dim"), line(note, "dim"))
+
+
+def _clipped(text: str, width: int) -> Text:
+    clipped = Text(one_line(text), no_wrap=True, overflow="ellipsis")
+    clipped.truncate(width)
+    return clipped
+
+
+def _amount(amount: cache.Amount) -> str:
+    return f"{amount.pct:.2f}%" if amount.usd is None else dollars(amount.usd)
+
+
+def _time(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment):%m-%d %H:%M}"

@@ -1,0 +1,116 @@
+"""Sums over the ledger: what was spent, and what that saved against the client on its own."""
+
+import sqlite3
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from bili_addon.reports.wording import counted, dollars, tokens
+
+_COUNTS = {
+    "calls": "kind IN ('turn', 'side')",
+    "summary_calls": "kind = 'summary'",
+    "hidden_rounds": "kind = 'hidden'",
+    "folds": "fold_step != ''",
+    "fresh_tokens": "fresh",
+    "cached_tokens": "cached",
+    "written_tokens": "written",
+    "output_tokens": "output",
+    "alone_tokens": "alone_tokens",
+    "unreported": "NOT measured",
+}
+_SUMS = f"""
+    SELECT conversation, priced, count(*) AS requests, sum(fresh + cached + written) AS input, sum(usd) AS usd,
+        sum(alone_usd) AS alone_usd, {", ".join(f"sum({term}) AS {name}" for name, term in _COUNTS.items())}
+    FROM calls WHERE {{}} GROUP BY conversation, priced
+"""
+
+
+@dataclass(frozen=True)
+class Totals:
+    calls: int = 0  # that the client made
+    summary_calls: int = 0
+    hidden_rounds: int = 0
+    folds: int = 0
+    fresh_tokens: int = 0
+    cached_tokens: int = 0
+    written_tokens: int = 0
+    output_tokens: int = 0
+    alone_tokens: int = 0
+    unreported: int = 0  # requests whose tokens the provider did not report
+    unpriced: int = 0  # requests that the dollars leave out
+    spent_usd: float | None = None  # none where the models' prices are unknown
+    alone_usd: float | None = None
+    saved_pct: float = 0
+
+    @property
+    def input_tokens(self) -> int:
+        return self.fresh_tokens + self.cached_tokens + self.written_tokens
+
+    @property
+    def cache_hit_pct(self) -> float:
+        return percent(self.cached_tokens, self.input_tokens)
+
+    @property
+    def saved_usd(self) -> float | None:
+        return None if self.spent_usd is None or self.alone_usd is None else self.alone_usd - self.spent_usd
+
+    @property
+    def spend_basis(self) -> str:
+        if self.spent_usd is None:
+            return "the model's prices are unknown"
+        basis = "measured, at list prices"
+        if self.unreported:
+            basis = f"estimated: the provider reported no usage for {counted(self.unreported, 'request')}"
+        return basis + f"; without {counted(self.unpriced, 'request')} of unknown price" * bool(self.unpriced)
+
+    @property
+    def saving_basis(self) -> str:
+        return "estimated, net of bili's costs" + ", at typical price ratios" * (self.spent_usd is None)
+
+    @property
+    def saving(self) -> str:
+        """Such as `saved $1.20 (41%)`. A loss is called one."""
+        verb, share = "saved" if self.saved_pct >= 0 else "lost", f"{abs(self.saved_pct):.0f}%"
+        return f"{verb} {share}" if self.saved_usd is None else f"{verb} {dollars(abs(self.saved_usd))} ({share})"
+
+    def describe_input(self) -> str:
+        return f"{tokens(self.input_tokens)} input tokens instead of about {tokens(self.alone_tokens)}"
+
+
+def percent(part: float, whole: float) -> float:
+    return round(100 * part / whole, 1) if whole else 0
+
+
+def overall(db: sqlite3.Connection) -> Totals:
+    return _added(db.execute(_SUMS.format("1")).fetchall())
+
+
+def of(db: sqlite3.Connection, column: Literal["conversation", "run"], value: str) -> Totals:
+    return _added(db.execute(_SUMS.format(f"{column} = ?"), (value,)).fetchall())
+
+
+def by_conversation(db: sqlite3.Connection, run: str | None = None) -> dict[str, Totals]:
+    groups = defaultdict(list)
+    for row in db.execute(_SUMS.format("run = ?1" if run else "?1 IS NULL"), (run,)):
+        groups[row["conversation"]].append(row)
+    return {conversation: _added(rows) for conversation, rows in groups.items() if conversation}
+
+
+def _added(rows: list[sqlite3.Row]) -> Totals:
+    """Unpriced requests carry nominal dollars. Those give a fair percentage, but must never be added to real ones."""
+    priced = [row for row in rows if row["priced"]]
+    unpriced = [row for row in rows if not row["priced"]]
+    in_dollars = bool(priced) and _sum(priced, "input") >= _sum(unpriced, "input")
+    spent, alone = (_sum(priced if in_dollars else unpriced, column) for column in ("usd", "alone_usd"))
+    return Totals(
+        **{name: _sum(rows, name) for name in _COUNTS},
+        unpriced=_sum(unpriced, "requests"),
+        spent_usd=spent if in_dollars else None,
+        alone_usd=alone if in_dollars else None,
+        saved_pct=percent(alone - spent, alone),
+    )
+
+
+def _sum(rows: list[sqlite3.Row], column: str) -> Any:
+    return sum(row[column] for row in rows)

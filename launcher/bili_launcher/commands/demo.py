@@ -1,0 +1,69 @@
+"""`bili demo`: see it work, with no key and no network."""
+
+import click
+from rich.console import Console, Group
+from rich.progress import BarColumn, MofNCompleteColumn, Progress
+from rich.text import Text
+
+from bili_addon.reports import cache, layout, pages, selection, totals
+from bili_addon.reports.wording import tokens
+from bili_launcher import browsing
+from bili_launcher.demo import stage, story
+from bili_launcher.demo.model import Storyteller
+from bili_launcher.reporting import print_page, store
+
+_WIDEST, _AXIS, _ROWS = 100, 7, 10
+_INTRODUCTION = (
+    "The agent and the model are scripted, so this needs no key and no network. The launcher, the certificate "
+    f"authority and the proxy between them are real. Tokens are priced as {story.MODEL}'s."
+)
+
+
+@click.command("demo")
+@click.option("--web", is_flag=True, help="Then open the dashboard on it, until Ctrl-C.")
+def command(web: bool) -> None:
+    """Run a long scripted conversation through a real lane, and show the folds, the saving and a recall.
+
+    It needs no key and no network, and leaves nothing behind.
+    """
+    console = Console()
+    print_page(Group(Text("bili demo", "bold"), Text(_INTRODUCTION)))
+    with stage.throwaway_home() as home:
+        with Progress("Model calls", BarColumn(), MofNCompleteColumn(), console=console, transient=True) as progress:
+            model = Storyteller(lambda: progress.advance(bar))
+            bar = progress.add_task("", total=len(model.steps) + 2)
+            answer = stage.converse(home, model, story.TASK, story.QUESTION)
+        with store() as db:
+            conversation, _ = selection.choose(db, home, None)
+            timeline, sums = cache.timeline(db, conversation.id), totals.overall(db)
+        chart = _sawtooth(timeline, min(console.width, _WIDEST) - _AXIS)
+        print_page(Group(chart, "", layout.table(["", "…"], pages.money(sums)), "", _recall(model, answer), ""))
+        if web:
+            browsing.serve(0, open_browser=True)
+        else:
+            click.echo("Next: `bili-launch CLIENT` for your own agent, or `bili demo --web` for the dashboard.")
+
+
+def _sawtooth(timeline: cache.Timeline, width: int) -> Group:
+    top = max(*timeline.alone, *timeline.context)
+    ours, alone = (layout.chart(sizes, width, _ROWS, top) for sizes in (timeline.context, timeline.alone))
+    legend = Text.assemble(("Context at each call", "bold"), "   ", ("█", "cyan"), " with bili   ", ("░", "dim"))
+    rows = [legend + " the client alone, compacting near its window"]
+    for height, (front, back) in enumerate(zip(ours, alone, strict=True)):
+        row = Text(f"{tokens(top * (_ROWS - height) / _ROWS) if height % 3 == 0 else '':>{_AXIS - 2}} │", "dim")
+        cells = (
+            (a, "not dim cyan") if a != " " else "░" if b != " " else " " for a, b in zip(front, back, strict=True)
+        )
+        rows.append(row + Text.assemble(*cells))
+    return Group(*rows)
+
+
+def _recall(model: Storyteller, answer: str) -> Group:
+    where = "had been folded out of the model's view" if model.had_lost_the_detail else "was still in view"
+    rows: list[tuple[layout.Cell, layout.Cell]] = [
+        ("User", story.QUESTION),
+        ("Model", layout.line(f'search_context("{story.QUERY}"), which the client never sees', "dim")),
+        *(("bili" * (not number), layout.line(row, "cyan")) for number, row in enumerate(model.found.splitlines()[:2])),
+        ("Model", answer),
+    ]
+    return Group(Text(f"A line from the first tool result {where}:", "bold"), layout.table(["", "…"], rows))
