@@ -6,11 +6,11 @@ from functools import partial
 from aiohttp import web
 from yarl import URL
 
-from bili_addon import web as endpoints
 from bili_addon.transport.limits import MAX_BODY_BYTES
 from bili_addon.transport.replies import error_reply, too_large
 from bili_addon.transport.service import Service
 from bili_addon.upstream import Call, call_headers
+from bili_addon.web import endpoints
 from bili_addon.web.access import Access
 
 # Clients that join paths often squeeze the two slashes after the scheme into one.
@@ -21,7 +21,7 @@ USAGE = "put the provider's whole URL after /bili/, as in /bili/https://api.open
 def application(service: Service, access: Access) -> web.Application:
     app = web.Application(middlewares=[access.middleware])
     app.router.add_route("*", "/bili/{url:.*}", partial(_forward, service))
-    app.add_routes(endpoints.routes(service))
+    endpoints.mount(app, service)
     return app
 
 
