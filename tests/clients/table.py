@@ -154,7 +154,8 @@ CLIENTS = [
         },
         start="--yolo -p",
         resume="--yolo --continue -p",
-        shell=shell_tool("run_shell_command"),
+        # It sometimes loses the output of a command that exits at once.
+        shell=lambda command: Call("run_shell_command", {"command": f"{command} && sleep 0.2"}),
         config={".qwen/settings.json": json.dumps({"$version": 4})},
         transcripts=".qwen/projects/*/chats/*.jsonl",
         compact="--yolo --continue -p /compress",
