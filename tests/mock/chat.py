@@ -93,8 +93,8 @@ class Chat(Exchange):
                         f"thinking is enabled but {field} is missing in assistant tool call message at index {index}"
                     )
 
-    def call_id(self, call, place):
-        return super().call_id(call, place) if self.rules.unique_ids else f"call_{place}"
+    def call_id(self, prompt, call, place):
+        return super().call_id(prompt, call, place) if self.rules.unique_ids else f"call_{place}"
 
     def answer(self, prompt, reply):
         message = {"role": "assistant", "content": reply.text or None}

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import zstandard
 
 from tests.mock import overflow
-from tests.mock.prompt import Prompt, count_tokens
+from tests.mock.prompt import Prompt, count_tokens, new_call_id
 
 KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -115,7 +115,7 @@ class Exchange:
 
     def complete(self, prompt, reply, cache):
         """Give the reply's calls their ids, and note the reply and its usage on the prompt."""
-        calls = [replace(call, id=self.call_id(call, place)) for place, call in enumerate(reply.calls)]
+        calls = [replace(call, id=self.call_id(prompt, call, place)) for place, call in enumerate(reply.calls)]
         if calls and reply.stop == "max_tokens":
             calls[-1] = replace(calls[-1], arguments=calls[-1].text[: len(calls[-1].text) // 2])
         output = count_tokens(reply.thinking + reply.text + "".join(call.name + call.text for call in calls))
@@ -123,8 +123,8 @@ class Exchange:
         prompt.usage = self.read_cache(prompt, cache)._replace(output=output)
         return prompt.reply
 
-    def call_id(self, call, place):
-        return call.id or f"call_{self.serial}_{place}"
+    def call_id(self, prompt, call, place):
+        return call.id or new_call_id(prompt, self.serial, place)
 
     def error_event(self, refusal):
         return Event(self.error(refusal))

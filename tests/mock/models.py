@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 from tests.mock.content import canonical
+from tests.mock.prompt import new_call_id
 from tests.mock.reply import Call, Reply
 
 SUMMARY = "Scripted summary"
@@ -67,7 +68,7 @@ class Script:
         number = self._place(prompt)
         self.taken.append((number, prompt))
         reply = self._step(number, prompt)
-        calls = [replace(call, id=call.id or f"call_s{next(self._ids)}") for call in reply.calls]
+        calls = [replace(call, id=call.id or new_call_id(prompt, next(self._ids))) for call in reply.calls]
         for key in (reply.text, *(key for call in calls for key in _keys(call))):
             self._numbers[key] = number
         return replace(reply, calls=calls)

@@ -27,6 +27,11 @@ def digest(*values):
     return int.from_bytes(hashlib.blake2b(json.dumps(values).encode(), digest_size=7).digest())
 
 
+def new_call_id(prompt, *counters):
+    """As long as a real provider's, and the same each time that a test runs."""
+    return f"call_{digest(prompt.tokens, [item.digest for item in prompt.items[-1:]], counters):024x}"
+
+
 class Usage(NamedTuple):
     input: int = 0  # the whole prompt, cached or not
     cached: int = 0
