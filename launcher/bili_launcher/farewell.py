@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from bili_addon.lane import Lane
+from bili_addon.reports.wording import NEEDS_COMPACTION, counted, one_line
 from bili_addon.transport.hosts import is_loopback
 from bili_launcher.environment import users_no_proxy
 
@@ -26,15 +27,21 @@ def _lines(lane: Lane, stats: Mapping[str, Any] | None, restarts: int) -> Iterat
         yield Text("the proxy did not answer; `bili doctor` may say why", "red")
         return
     if restarts:
-        yield Text(f"the proxy was restarted {_counted(restarts, 'time')}", "yellow")
-    if calls := stats["modelCalls"]:
-        yield Text(_counted(calls, "model call") + (" since then" if restarts else ""))
+        yield Text(f"the proxy was restarted {counted(restarts, 'time')}", "yellow")
+    if (sums := stats["totals"]) and sums["calls"]:
+        # The ledger's figures are the whole launch's, across restarts.
+        figures = f"{counted(sums['calls'], 'model call')}, {counted(sums['folds'], 'fold')}, {sums['input']}; "
+        yield Text.assemble(figures, (sums["saving"], "green" if sums["savedPct"] >= 0 else "yellow"), ", estimated")
+        if any(session["needsCompaction"] for session in stats["sessions"]):
+            yield Text(NEEDS_COMPACTION, "yellow")
+    elif calls := stats["modelCalls"]:
+        yield Text(counted(calls, "model call") + (" since then" if restarts else ""))
     elif not restarts:
         yield from _nothing_seen(lane, stats)
     for reason, count in islice(stats["passedThrough"].items(), SHOWN):
-        yield Text(f"{_counted(count, 'call')} passed through unfolded: {_printable(reason)}", "yellow")
+        yield Text(f"{counted(count, 'call')} passed through unfolded: {one_line(reason)}", "yellow")
     for warning in stats["warnings"][:SHOWN]:
-        yield Text(_printable(warning), "yellow")
+        yield Text(one_line(warning), "yellow")
 
 
 def _nothing_seen(lane: Lane, stats: Mapping[str, Any]) -> Iterator[Text]:
@@ -50,13 +57,4 @@ def _nothing_seen(lane: Lane, stats: Mapping[str, Any]) -> Iterator[Text]:
 def _listed(names: Iterable[str]) -> str:
     names = list(names)
     more = f" and {len(names) - SHOWN} more" if len(names) > SHOWN else ""
-    return _printable(", ".join(names[:SHOWN])) + more
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _printable(text: str) -> str:
-    """Hosts and paths come from the network, and must not steer the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in text)
+    return one_line(", ".join(names[:SHOWN])) + more

@@ -43,7 +43,7 @@ def money(sums: Totals) -> list[tuple[Cell, Cell]]:
     colour = "bold green" if sums.saved_pct >= 0 else "bold red"
     return [
         ("Calls", _noted(f"{sums.calls:,}, with {counted(sums.folds, 'fold')}", f"bili added {ours}")),
-        ("Tokens", _noted(sums.describe_input(), f"{sums.cache_hit_pct:.0f}% read from the cache")),
+        ("Tokens", _noted(sums.input, f"{sums.cache_hit_pct:.0f}% read from the cache")),
         ("Spend", _noted("not known" if sums.spent_usd is None else dollars(sums.spent_usd), sums.spend_basis)),
         ("Result", _noted(sums.saving, f"{sums.saving_basis}; against the client compacting by itself", colour)),
     ]
@@ -96,7 +96,8 @@ def _conversation(session: Session, why: str) -> list[RenderableType]:
         parts += [table(["", "…"], sizes), table(["", ">", "…"], ledgers), ""]
     if session.notes:
         parts += [*(line(f"! {note}", "yellow") for note in session.notes), ""]
-    return [*parts, table(["", "…"], money(session.totals))]
+    parts.append(table(["", "…"], money(session.totals)))
+    return [*parts, "", line(session.way_back)] if session.way_back else parts
 
 
 def _folds(folds: list[cache.Fold], full: bool) -> list[RenderableType]:

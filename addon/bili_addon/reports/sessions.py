@@ -6,12 +6,8 @@ from dataclasses import dataclass
 from bili_addon.reports import totals
 from bili_addon.reports.health import Health
 from bili_addon.reports.selection import SHORT_ID
-from bili_addon.reports.wording import counted
+from bili_addon.reports.wording import NEEDS_COMPACTION, counted
 from bili_addon.store.conversations import Conversation
-
-NEEDS_COMPACTION = (
-    "The client's own history has outgrown the window. To go on without bili, first run its /compact through bili."
-)
 
 
 @dataclass(frozen=True)
@@ -28,8 +24,13 @@ class Session:
         return self.conversation.status.ledgers.rows() if self.conversation.status else []
 
     @property
+    def way_back(self) -> str:
+        status = self.conversation.status
+        return NEEDS_COMPACTION if status and status.needs_compaction else ""
+
+    @property
     def notes(self) -> list[str]:
-        """What the user should know of it. These can quote the conversation."""
+        """What is going wrong in it. These can quote the conversation."""
         if not (status := self.conversation.status):
             return []
         notes = [
@@ -37,7 +38,6 @@ class Session:
             status.ledgers.crowding(),
             status.summary_failures
             and f"The model failed {counted(status.summary_failures, 'summary request')} in a row; stubs stand in.",
-            status.needs_compaction and NEEDS_COMPACTION,
         ]
         return [note for note in notes if note and isinstance(note, str)]
 

@@ -74,7 +74,8 @@ class Totals:
         verb, share = "saved" if self.saved_pct >= 0 else "lost", f"{abs(self.saved_pct):.0f}%"
         return f"{verb} {share}" if self.saved_usd is None else f"{verb} {dollars(abs(self.saved_usd))} ({share})"
 
-    def describe_input(self) -> str:
+    @property
+    def input(self) -> str:
         return f"{tokens(self.input_tokens)} input tokens instead of about {tokens(self.alone_tokens)}"
 
 
@@ -90,9 +91,9 @@ def of(db: sqlite3.Connection, column: Literal["conversation", "run"], value: st
     return _added(db.execute(_SUMS.format(f"{column} = ?"), (value,)).fetchall())
 
 
-def by_conversation(db: sqlite3.Connection, run: str | None = None) -> dict[str, Totals]:
+def by_conversation(db: sqlite3.Connection, run: str) -> dict[str, Totals]:
     groups = defaultdict(list)
-    for row in db.execute(_SUMS.format("run = ?1" if run else "?1 IS NULL"), (run,)):
+    for row in db.execute(_SUMS.format("run = ?"), (run,)):
         groups[row["conversation"]].append(row)
     return {conversation: _added(rows) for conversation, rows in groups.items() if conversation}
 

@@ -3,6 +3,10 @@
 import re
 import time
 
+NEEDS_COMPACTION = (
+    "The client's own history is now too long for the model. To go on without bili, first run /compact through bili."
+)
+
 # Controls, marks that reorder a line, and halves of surrogate pairs. Tabs and line ends stay.
 _UNPRINTABLE = re.compile(r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -23,7 +27,7 @@ def tokens(count: float) -> str:
 
 
 def dollars(amount: float) -> str:
-    return f"{'-' * (amount < 0)}${abs(amount):,.{3 if 0 < abs(amount) < 0.1 else 2}f}"
+    return f"{'-' * (amount < 0)}${abs(amount):,.{3 if 0.0005 <= abs(amount) < 0.1 else 2}f}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -46,8 +46,9 @@ def proxies(fix: bool) -> Iterator[Finding]:
 
 def _orphans() -> Iterator[psutil.Process]:
     """Only those that share our state folder: another folder has launchers that we cannot see."""
+    processes = list(psutil.process_iter())  # First, so that a launch begun meanwhile is not taken for one.
     launchers = {instance.pid for instance in lanes.instances()}
-    for process in psutil.process_iter():
+    for process in processes:
         with suppress(psutil.Error):
             if (
                 process.cmdline()[-2:] == ["-m", "bili_addon"]

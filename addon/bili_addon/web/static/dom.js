@@ -5,7 +5,7 @@ const SVG = "http://www.w3.org/2000/svg";
 function fill(node, classes, items) {
   if (classes.length) node.classList.add(...classes);
   for (const item of items.flat()) {
-    if (item instanceof Node || typeof item === "string") node.append(item);
+    if (item instanceof Node || (item && typeof item === "string")) node.append(item);
     else for (const [name, value] of Object.entries(item || {})) set(node, name, value);
   }
   return node;
@@ -17,7 +17,7 @@ function set(node, name, value) {
   else node.setAttribute(name, value);
 }
 
-/** `el("p.note", { title: "…" }, "text", child)`. Items that are false or null are left out. */
+/** `el("p.note", { title: "…" }, "text", child)`. Items that are falsy are left out. */
 export function el(selector, ...items) {
   const [tag, ...classes] = selector.split(".");
   return fill(document.createElement(tag), classes, items);
@@ -38,13 +38,15 @@ export function table(titles, rows) {
 export const card = (title, aside, ...items) => el("section.card", el("header", el("h3", title), aside), ...items);
 export const empty = (text) => el("p.empty", text);
 
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const compact = new Intl.NumberFormat("en", {
+  notation: "compact", maximumSignificantDigits: 3, maximumFractionDigits: 1, roundingPriority: "lessPrecision",
+});
 export const tokens = (count) => compact.format(count);
 export const whole = (count) => count.toLocaleString("en");
 export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 export function dollars(amount) {
-  const digits = amount && Math.abs(amount) < 0.1 ? 3 : 2;
+  const digits = Math.abs(amount) >= 0.0005 && Math.abs(amount) < 0.1 ? 3 : 2;
   return amount.toLocaleString("en", { style: "currency", currency: "USD", minimumFractionDigits: digits });
 }
 

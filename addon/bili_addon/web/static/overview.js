@@ -6,7 +6,7 @@ import { card, counted, dollars, el, empty, table, tokens, whole } from "./dom.j
 
 const NEWEST_FOLDS = 8;
 const RANGES = [[300, "Last 300"], [2000, "Last 2,000"], [Infinity, "All"]];
-const KEYS = { context: "With bili", alone: "Client alone (estimated)", budget: "Budget", fold: "Fold" };
+const KEYS = { context: "With bili", alone: "Client alone, compacting by itself (estimated)", budget: "Budget", fold: "Fold" };
 const FILLING = ["static", "dynamic", "working"];
 
 let range = RANGES[0][0];
@@ -20,13 +20,13 @@ function figures(totals, status) {
   const priced = totals.spentUsd !== null;
   const saved = el(`b.${totals.savedPct < 0 ? "bad" : "good"}`, priced ? dollars(totals.savedUsd) : share);
   const spent = el("b", priced ? dollars(totals.spentUsd) : "Not known");
-  const input = `${tokens(totals.inputTokens)} input tokens; about ${tokens(totals.aloneTokens)} alone`;
+  const [cached, alone] = [`${Math.round(totals.cacheHitPct)}% cached`, `about ${tokens(totals.aloneTokens)} without bili`];
   const basis = status && `${status.measured ? "measured" : "estimated"}; the client holds ${tokens(status.rawTokens)}`;
   return el(
     "div.stats",
     figure("Saved", saved, priced && share, totals.savingBasis),
     figure("Spent", spent, counted(totals.calls, "call"), totals.spendBasis),
-    figure("Cache hits", el("b", `${Math.round(totals.cacheHitPct)}%`), null, input),
+    figure("Input tokens", el("b", tokens(totals.inputTokens)), cached, alone),
     status && figure("Context now", el("b", tokens(status.context)), `of ${tokens(status.ledgers.budget)}`, basis),
   );
 }
@@ -71,7 +71,7 @@ function payback(folds) {
   if (!folds.length) return null;
   const paid = folds.filter((fold) => fold.paidBackAfter).length;
   const rows = folds.slice(-NEWEST_FOLDS).reverse().map((fold) => [
-    `Call ${whole(fold.call)}`,
+    whole(fold.call),
     fold.step,
     `${tokens(fold.before)} → ${tokens(fold.after)}`,
     amount(fold.cost),
@@ -79,7 +79,7 @@ function payback(folds) {
     fold.paidBackAfter ? el("span.good", `after ${counted(fold.paidBackAfter, "call")}`) : el("span.warn", "not yet"),
   ]);
   const aside = el("small", `${whole(paid)} of ${whole(folds.length)} have paid back (estimated)`);
-  const titles = ["When", "Step", ">Context", ">Cost", ">Returned", ">Paid back"];
+  const titles = ["Call", "Step", ">Context", ">Cost", ">Returned", ">Paid back"];
   return card(folds.length > NEWEST_FOLDS ? "Newest folds" : "Folds", aside, table(titles, rows));
 }
 
@@ -93,5 +93,6 @@ export async function overview(id) {
     history(timeline, cache.folds, status?.ledgers.budget ?? 0),
     el("div.pair", status && ledgers(session.budget, status), misses(cache)),
     payback(cache.folds),
+    session.wayBack && el("small", session.wayBack),
   );
 }
