@@ -7,13 +7,16 @@ from dataclasses import replace
 from bili_addon.fold.history import History, Kind, Part
 from bili_addon.fold.rewrite import Depth, rewrite
 from bili_addon.fold.stubs import BULK_WEIGHT, excerpt, stub, stubbed
+from bili_addon.fold.summary import Draft
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import View
 
 _SMALLEST_EXCERPT = 400
 
 
-def squeeze(history: History, view: View, terms: Terms, size_of: Callable[[View], int], limit: int) -> View:
+def squeeze(
+    history: History, view: View, terms: Terms, size_of: Callable[[View], int], limit: int, draft: Draft | None = None
+) -> View:
     """The gentlest view within `limit`; failing that the smallest, or `view` itself if none is smaller."""
     room = max(limit - terms.static, 0)
     last_turn = replace(terms, recent_turns=1, recent_tokens=0)
@@ -23,12 +26,12 @@ def squeeze(history: History, view: View, terms: Terms, size_of: Callable[[View]
         (last_turn, Depth(room // 8, working_set=False)),
     )
     for narrowed, depth in ladder:
-        smaller = rewrite(history, view, narrowed, depth)
+        smaller = rewrite(history, view, narrowed, depth, draft)
         if size_of(smaller) <= limit:
             return smaller
     smaller = _excerpted(history, smaller, terms, size_of, limit, [len(history) - 1])
     if size_of(smaller) > limit:
-        smaller = rewrite(history, view, last_turn, Depth(0, working_set=False, standing=False, head_scale=0.25))
+        smaller = rewrite(history, view, last_turn, Depth(0, working_set=False, standing=False, head_scale=0.25), draft)
         smaller = _excerpted(history, smaller, terms, size_of, limit, smaller.shown(len(history)))
     return smaller if size_of(smaller) < size_of(view) else view
 

@@ -3,16 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from bili_addon.fold.actions import Verb
 from bili_addon.fold.history import Kind, Part, label, own_words, span, weigh
 from bili_addon.fold.stubs import clip, stub
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import Block, Holds, Section
+from bili_addon.fold.working_set import Holding
 
 type Head = tuple[Section, ...]
 
 # Shares of the room.
-BLOCKS_SHARE, WORDS_SHARE = 0.12, 0.2
+BLOCKS_SHARE, WORDS_SHARE = 0.1, 0.2
 _POINTERS_SHARE = 0.03
+_SWEEP_SHARE = 0.3  # of the head
 _TOP_TIER = 3
 
 _PREFACE = (
@@ -47,6 +50,24 @@ def gap(first_ref: int, last_ref: int, fold: int) -> Section:
     return Section(
         Holds.POINTER, f"[{span(first_ref, last_ref)} are folded, with no summary here]", fold, first_ref, last_ref
     )
+
+
+def with_code(head: Head, fold: int, code: list[Holding], replaced: set[int]) -> Head:
+    head = tuple(replace(s, stale=True) if s.holds is Holds.CODE and s.first_ref in replaced else s for s in head)
+    for holding in sorted((holding for holding in code if holding.turn), key=lambda holding: holding.ref):
+        verb, ref = holding.action.verb, holding.ref
+        title = f"[{'You edited' if verb is Verb.EDIT else 'You wrote'} {holding.path} in {label(ref)}; the new text:]"
+        head += (Section(Holds.CODE, f"{title}\n{holding.text}", fold, ref, ref, path=holding.path, verb=verb.value),)
+    return head
+
+
+def swept(head: Head, before: Head, wanted: set[int], always: bool) -> Head:
+    """Code that is no longer wanted goes when that is worth caching the head anew, or when it is anyway."""
+    spent = [section for section in head if section.holds is Holds.CODE and section.first_ref not in wanted]
+    cached = [section.text for section in head[: len(before)]] == [section.text for section in before]
+    if always or not cached or _weight(spent) >= _SWEEP_SHARE * _weight(before):
+        return tuple(section for section in head if section not in spent)
+    return head
 
 
 def blocks(head: Head) -> list[Section]:

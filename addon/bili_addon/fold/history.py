@@ -18,9 +18,8 @@ WEIGHT_PER_MEDIA_TOKEN = 3
 _FRAMING_WEIGHT = 10
 
 _CLIENT_TAGS = (
-    "system-reminder|environment_context|session_context|user_instructions|turn_aborted|current_datetime|"
-    "environment_details|task-notification|subagent_notification|local-command-(?:stdout|stderr|caveat)|"
-    "bash-std(?:out|err)|ide_(?:opened_file|selection|diagnostics)|system"
+    "system-reminder|environment_context|environment_details|session_context|user_instructions|turn_aborted|"
+    "current_datetime|system"
 )
 _CLIENT_TAG = re.compile(f"<({_CLIENT_TAGS})>")
 

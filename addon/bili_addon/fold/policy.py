@@ -3,19 +3,17 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from bili_addon.fold import arrival, emergency, steering, summary, working_set, zones
-from bili_addon.fold.history import History, Kind
+from bili_addon.fold import arrival, emergency, gate, steering, summary, zones
+from bili_addon.fold.gate import Prospect
+from bili_addon.fold.history import History
 from bili_addon.fold.meter import Meter
 from bili_addon.fold.rewrite import Depth, rewrite
 from bili_addon.fold.summary import Ask, Draft
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import Block, View
 
-SHORT_CONVERSATION = 40_000  # most end below this, too soon for a fold to pay back
-_SUMMARY_CALLS = 2  # that pass while a summary is written
-_SUMMARY_OVERHEAD = 600  # tokens of instruction, and as many of checkpoint
-_LOST_REASONING = 600  # tokens that the model may have to think again
-_FIRST_BACK_OFF, _LONGEST_BACK_OFF = 4, 256
+_GRACE = 0.3  # of the room, by which a default budget may be passed while a summary is on its way
+_FIRST_BACK_OFF, _LONGEST_BACK_OFF = 4, 256  # calls
 
 
 class Step(StrEnum):
@@ -58,24 +56,16 @@ class Plan:
     meter: Meter
     fold: Fold | None = None
     ask: Ask | None = None
-    wait: bool = False  # a pending summary would spare a cut with none
+    wait: bool = False  # the pending summary would spare a cut that has none
 
 
 def plan(moment: Moment) -> Plan:
     """The view for a new turn of the conversation."""
-    history, terms = moment.history, moment.terms
-    view = moment.view
-    for turn in range(max(moment.meter.turns, len(history) - 1, 1), len(history)):
-        view = arrival.received(history, view, turn, terms)
-    if moment.draft and not moment.draft.blocks:
-        view = steering.with_checkpoint(history, view, moment.draft.checkpoint)
-    now = replace(moment, view=view, meter=_after_answer(moment))
-    size = now.size(view)
-    saving = _foldable(now, size)
-    now = replace(now, meter=replace(now.meter, rent=now.meter.rent + terms.prices.read * saving))
-    chosen = _by_price(now, size, saving) or Plan(view, now.meter)
-    chosen = _within_budget(now, chosen, size)
-    return replace(chosen, ask=None if chosen.meter.asked else _ask(now, chosen, size))
+    now = _arrived(moment)
+    prospect = gate.prospect(now.history, now.view, now.terms, now.size(now.view))
+    now = replace(now, meter=replace(now.meter, rent=now.meter.rent + prospect.rent))
+    chosen = _within_limits(now, _by_price(now, prospect), prospect.size)
+    return chosen if now.pending else replace(chosen, ask=_ask(now, chosen, prospect))
 
 
 def fit(moment: Moment, limit: int | None = None) -> Plan:
@@ -84,138 +74,96 @@ def fit(moment: Moment, limit: int | None = None) -> Plan:
     if size <= (limit or moment.terms.emergency):
         return unchanged
     view = emergency.squeeze(moment.history, moment.view, moment.terms, moment.size, limit or moment.terms.pressure)
-    return _folded(moment, unchanged, view, Step.EMERGENCY, size)
+    return unchanged if view is moment.view else _folded(moment, view, Step.EMERGENCY, size)
 
 
-def _after_answer(moment: Moment) -> Meter:
-    meter, draft = moment.meter, moment.draft
-    if not meter.asked or moment.pending or _usable(moment):
-        return meter
-    if draft is not None:
-        return replace(meter, asked="", failures=0)
-    pause = min(_FIRST_BACK_OFF << min(meter.failures, 8), _LONGEST_BACK_OFF)
-    return replace(meter, asked="", failures=meter.failures + 1, quiet_until=len(moment.history) + pause)
+def _arrived(moment: Moment) -> Moment:
+    """Take in the new turn, and the outcome of the last request for a summary."""
+    history, view, meter, draft = moment.history, moment.view, moment.meter, moment.draft
+    if len(history) > 1:
+        view = arrival.received(history, view, len(history) - 1, moment.terms)
+    if draft and not draft.blocks:
+        view = steering.with_checkpoint(history, view, draft.checkpoint)
+    if draft and not (draft.blocks and draft.blocks[0].number == view.next_block):
+        draft, meter = None, replace(meter, asked="", failures=0)
+    elif meter.asked and not draft and not moment.pending:
+        pause = min(_FIRST_BACK_OFF << min(meter.failures, 8), _LONGEST_BACK_OFF)
+        meter = replace(meter, asked="", failures=meter.failures + 1, quiet_until=len(history) + pause)
+    return replace(moment, view=view, meter=meter, draft=draft)
 
 
-def _usable(moment: Moment) -> Draft | None:
-    draft = moment.draft
-    return draft if draft and draft.blocks and draft.blocks[0].number == moment.view.next_block else None
+def _by_price(moment: Moment, prospect: Prospect) -> Plan:
+    history, view, terms, meter, draft = moment.history, moment.view, moment.terms, moment.meter, moment.draft
+    wanted = moment.ordered or bool(draft and draft.requested)
+    free = moment.cold and prospect.worthwhile and not prospect.young
+    due = prospect.is_open(meter.rent)
+    if draft and (wanted or free or (due and _is_current(moment, draft))):
+        depth = Depth(_stubs_room(moment)) if free or moment.ordered else Depth()
+        return _folded(moment, rewrite(history, view, terms, depth, draft), Step.SUMMARY, prospect.size, draft)
+    if wanted or free or (due and len(history) < meter.quiet_until):
+        stubs = _folded(moment, rewrite(history, view, terms, Depth(_stubs_room(moment))), Step.STUB, prospect.size)
+        if prospect.size - moment.size(stubs.view) >= (1 if wanted else terms.worthwhile):
+            return stubs
+    return Plan(view, meter)
 
 
-def _foldable(moment: Moment, size: int, ahead: int = 0) -> int:
-    """About how many tokens a fold would remove, without the work of making one."""
+def _is_current(moment: Moment, draft: Draft) -> bool:
+    """Whether a summary that has waited still covers nearly all that could be folded."""
     history, view, terms = moment.history, moment.view, moment.terms
-    recent = zones.recent_start(history, view, terms, ahead)
-    old = terms.tokens(sum(view.turn_weight(history, turn) for turn in view.shown(recent)[1:]))
-    if old < terms.worthwhile // 2:
-        return 0
-    spared = working_set.choose(history, view, recent, terms)
-    for turn, refs in zones.standing(history, view.shown(len(history)), terms).items():
-        spared[turn] = spared.get(turn, frozenset()) | refs
-    staying = sum(
-        part.weight
-        for turn in view.shown(recent)[1:]
-        for part in history[turn].parts
-        if part.ref in spared.get(turn, ()) or (part.kind is Kind.SAID and turn >= view.cut and part.weight < 4000)
-    )
-    return max(0, min(int((old - terms.tokens(staying)) * 0.93), size))
-
-
-def _price(moment: Moment, size: int, saving: int, summarised: bool) -> float:
-    """What a fold costs, in uncached tokens: all behind the head is cached anew."""
-    terms, view, prices = moment.terms, moment.view, moment.terms.prices
-    rewritten = max(0, size - saving - terms.static - terms.tokens(view.head_weight()))
-    price = 0 if moment.cold else (prices.write - prices.read) * rewritten
-    if summarised:
-        price += prices.read * size + _SUMMARY_OVERHEAD * (1 + prices.output / 2)
-    if terms.binds_thinking and not moment.history[len(moment.history) - 1].of(Kind.SAID):
-        price += prices.output * _LOST_REASONING
-    return price
-
-
-def _gate_is_open(moment: Moment, size: int, saving: int, rent: float) -> bool:
-    """Rent or buy: fold once the rent paid since the last fold would have bought one."""
-    terms = moment.terms
-    if saving < terms.worthwhile:
-        return False
-    if size > terms.budget - terms.margin:
-        return True
-    if terms.growth_step:
-        return saving >= terms.growth_step
-    young = not moment.view.folds and size < SHORT_CONVERSATION
-    return not young and rent >= _price(moment, size, saving, summarised=True)
-
-
-def _by_price(moment: Moment, size: int, saving: int) -> Plan | None:
-    history, view, terms = moment.history, moment.view, moment.terms
-    unchanged = Plan(view, moment.meter)
-    free = moment.cold and saving >= terms.worthwhile and (view.folds or size >= SHORT_CONVERSATION)
-    if draft := _usable(moment):
-        if free or moment.ordered or draft.requested or _gate_is_open(moment, size, saving, moment.meter.rent):
-            return _folded(moment, unchanged, rewrite(history, view, terms, Depth(), draft), Step.SUMMARY, size, draft)
-        return None
-    unanswered = moment.meter.failures and not moment.pending and len(history) < moment.meter.quiet_until
-    if free or moment.ordered or (unanswered and _gate_is_open(moment, size, saving, moment.meter.rent)):
-        stubs = rewrite(history, view, terms, Depth(_stubs_room(moment)))
-        if size - moment.size(stubs) >= (1 if moment.ordered else terms.worthwhile):
-            return _folded(moment, unchanged, stubs, Step.STUB, size)
-    return None
+    since = range(max(draft.through, view.cut), zones.recent_start(history, view, terms))
+    return terms.tokens(sum(view.turn_weight(history, turn) for turn in since)) < terms.worthwhile
 
 
 def _stubs_room(moment: Moment) -> int:
     """Stubbed turns stay for a summary to cover, unless none is to be had."""
     terms = moment.terms
-    return terms.room // 5 if moment.meter.failures > 1 else (terms.pressure - terms.static) // 2
+    if moment.meter.failures > 1:
+        return terms.room // 5
+    return terms.room // 2 if terms.wanted_budget else (terms.pressure - terms.static) // 2
 
 
-def _within_budget(moment: Moment, chosen: Plan, size: int) -> Plan:
-    history, terms = moment.history, moment.terms
+def _within_limits(moment: Moment, chosen: Plan, size: int) -> Plan:
+    history, terms, draft = moment.history, moment.terms, moment.draft
+    # Stubs now and a summary two calls later would pay for two rewrites. A budget that the user chose is firm.
+    grace = 0 if terms.wanted_budget or moment.meter.failures else int(terms.room * _GRACE)
     reached = chosen.fold.after if chosen.fold else size
-    ladder = (
-        (terms.budget, Step.STUB, Depth(_stubs_room(moment))),
-        (terms.pressure, Step.PRESSURE, Depth(_stubs_room(moment), working_set=False)),
-    )
-    draft = _usable(moment)
-    for limit, step, depth in ladder:
+    for limit, step, working_set in ((terms.budget + grace, Step.STUB, True), (terms.pressure, Step.PRESSURE, False)):
         if reached > limit:
-            view = rewrite(history, moment.view, terms, depth, draft)
+            view = rewrite(history, moment.view, terms, Depth(_stubs_room(moment), working_set), draft)
             if reached - (smaller := moment.size(view)) >= (1 if chosen.fold else terms.worthwhile):
-                chosen, reached = _folded(moment, chosen, view, Step.SUMMARY if draft else step, size, draft), smaller
-    unsummarised = chosen.view.covered > max(moment.view.covered, draft.through if draft else 0)
-    wait = moment.pending and size > terms.pressure and (unsummarised or reached > terms.emergency)
+                chosen, reached = _folded(moment, view, Step.SUMMARY if draft else step, size, draft), smaller
+    loses_turns = chosen.view.covered > moment.view.covered
+    wait = moment.pending and size > terms.pressure and (loses_turns or reached > terms.emergency)
     if reached > terms.emergency:
-        view = emergency.squeeze(history, chosen.view, terms, moment.size, terms.pressure)
-        applied = draft if chosen.fold and chosen.fold.blocks else None
-        chosen = _folded(moment, chosen, view, Step.EMERGENCY, size, applied)
+        view = emergency.squeeze(history, moment.view, terms, moment.size, terms.pressure, draft)
+        chosen = chosen if view is moment.view else _folded(moment, view, Step.EMERGENCY, size, draft)
     return replace(chosen, wait=wait)
 
 
-def _folded(moment: Moment, chosen: Plan, view: View, step: Step, size: int, draft: Draft | None = None) -> Plan:
-    if view is chosen.view:
-        return chosen
+def _folded(moment: Moment, view: View, step: Step, size: int, draft: Draft | None = None) -> Plan:
     after = moment.size(view)
-    meter = replace(chosen.meter, rent=0, unbilled_fold=(step.value, size, after))
+    meter = replace(moment.meter, rent=0, unbilled_fold=(step.value, size, after))
     if draft:
         meter = replace(meter, asked="", failures=0)
     return Plan(view, meter, Fold(step, size, after, draft.blocks if draft else ()))
 
 
-def _ask(moment: Moment, chosen: Plan, size: int) -> Ask | None:
-    history, terms, meter = moment.history, moment.terms, chosen.meter
-    turns = len(history)
+def _ask(moment: Moment, chosen: Plan, prospect: Prospect) -> Ask | None:
+    history, terms, meter, view = moment.history, moment.terms, chosen.meter, chosen.view
+    turns, earlier = len(history), moment.meter.turns
     if turns < meter.quiet_until or not history[turns - 1].accepts_text:
         return None
-    if chosen.fold and not chosen.fold.blocks:
-        # The previous request still holds the originals that have just become stubs, and is in the cache.
-        earlier = moment.meter.turns
-        if not moment.cold and earlier > moment.view.covered and history[earlier - 1].accepts_text:
-            return summary.offer(history, moment.view, earlier, terms)
-    now = replace(moment, view=chosen.view, meter=meter, cold=False)
-    size = chosen.fold.after if chosen.fold else size
-    saving = _foldable(now, size, _SUMMARY_CALLS)
-    due = _gate_is_open(now, size, saving, meter.rent + _SUMMARY_CALLS * terms.prices.read * saving)
-    if (due or moment.ordered) and chosen.view.covered < turns and size < terms.emergency:
-        return replace(summary.offer(history, chosen.view, turns, terms), requested=moment.ordered)
-    if moment.checkpoint_every and turns - meter.checkpoint_at > moment.checkpoint_every:
-        return summary.offer(history, chosen.view, turns, terms, checkpoint_only=True)
+    if chosen.fold:
+        # The previous request is in the cache, and still holds the originals of what has just become stubs.
+        if not (chosen.fold.blocks or moment.cold) and earlier > view.covered and history[earlier - 1].accepts_text:
+            return summary.offer(history, moment.view, earlier, terms, requested=moment.ordered)
+        prospect = gate.prospect(history, view, terms, chosen.fold.after)
+    waiting = None if chosen.fold else moment.draft
+    if waiting and _is_current(moment, waiting):
+        return None
+    if (moment.ordered or prospect.opens_soon(meter.rent)) and prospect.size < terms.emergency:
+        ask = summary.offer(history, view, turns, terms, waiting, moment.ordered)
+        return ask if terms.tokens(ask.weight) >= terms.worthwhile else None
+    if not waiting and 0 < moment.checkpoint_every <= turns - meter.checkpoint_at:
+        return summary.checkpoint_only(view, turns, terms)
     return None

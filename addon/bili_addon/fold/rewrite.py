@@ -7,9 +7,12 @@ from bili_addon.fold.history import History, Kind
 from bili_addon.fold.stubs import stubbed
 from bili_addon.fold.summary import Draft
 from bili_addon.fold.terms import Terms
-from bili_addon.fold.view import UNTREATED, Holds, Treatment, View
+from bili_addon.fold.view import Section, Treatment, View
+from bili_addon.fold.working_set import Holding
 
-_INDEX_SHARE = 0.025  # of the room
+type Spared = dict[int, frozenset[int]]
+
+_INDEX_SHARE = 0.02  # of the room
 _LONGEST_INDEX_PASS = 500
 
 
@@ -23,84 +26,102 @@ class Depth:
 
 def rewrite(history: History, view: View, terms: Terms, depth: Depth, draft: Draft | None = None) -> View:
     recent = zones.recent_start(history, view, terms)
-    spared = zones.standing(history, view.shown(len(history)), terms, depth.standing)
-    if depth.working_set:
-        for turn, refs in working_set.choose(history, view, recent, terms).items():
-            spared[turn] = spared.get(turn, frozenset()) | refs
+    standing = zones.standing(history, view.shown(len(history)), terms, depth.standing)
+    files = working_set.survey(history, view, recent, terms)
+    staying = files.staying if depth.working_set else []
     covered = max(view.covered, draft.through if draft else 0)
-    cut, treatments = _thinned(history, view, terms, depth, spared, range(max(view.cut, min(covered, recent)), recent))
+    unsummarised = range(max(view.cut, min(covered, recent)), recent)
+    if depth.stubs_room is None:
+        cut, treatments = unsummarised.start, _without_stale(history, view, unsummarised, files.replaced)
+    else:
+        cut, treatments = _stubbed(
+            history, view, unsummarised, _sparing(standing, staying), terms.weight(depth.stubs_room)
+        )
+    # A read stays where it is, as the result of a tool. The model's own code moves to the head, which stays cached.
+    spared = _sparing(standing, [holding for holding in staying if not holding.written])
     kept = tuple(sorted(turn for turn in spared if turn < cut))
     treatments |= {turn: Treatment(stubbed(history[turn], spared[turn])) for turn in kept}
-    if 0 in view.treatments:
-        treatments[0] = view.treatments[0]
+    treatments |= {0: view.treatments[0]} if 0 in view.treatments else {}
+    code = [holding for holding in staying if holding.written and holding.turn < cut]
+    sections = head.with_code(_grown_head(history, view, terms, draft, cut), view.folds + 1, code, files.replaced)
+    sections = head.bounded(sections, terms, depth.head_scale)
     folded = replace(
-        _with_head(history, view, terms, depth, draft, cut),
+        _with_desk(history, view, terms, depth, draft, cut),
+        folds=view.folds + 1,
+        head=head.swept(sections, view.head, {holding.ref for holding in code}, always=not depth.working_set),
         cut=cut,
         kept=kept,
         covered=max(covered, cut),
         bare=len(history) if terms.binds_thinking else view.bare,
+        next_block=draft.blocks[-1].number + 1 if draft else view.next_block,
         treatments=treatments,
     )
-    for turn in range(cut, len(history)):
-        if turn not in treatments:
-            # Derived afresh, since a result may have pointed to a twin that has now left.
-            rounds = view.treatment(turn)
-            if rounds.rounds or (rounds.notices and turn == len(history) - 1):
-                folded = folded.treating(turn, replace(rounds, edits={}))
-            folded = arrival.received(history, folded, turn, terms)
-    return folded
+    return _with_recent(history, view, folded, terms)
 
 
-def _thinned(
-    history: History, view: View, terms: Terms, depth: Depth, spared: dict[int, frozenset[int]], turns: range
+def _sparing(standing: Spared, holdings: list[Holding]) -> Spared:
+    spared = dict(standing)
+    for holding in holdings:
+        if holding.turn:
+            spared[holding.turn] = spared.get(holding.turn, frozenset()) | {holding.ref}
+    return spared
+
+
+def _without_stale(history: History, view: View, turns: range, stale: set[int]) -> dict[int, Treatment]:
+    """Until a summary has been written from these turns, only file contents that were replaced become stubs."""
+    treatments = {}
+    for turn in turns:
+        already = view.treatment(turn).edits
+        live = frozenset(part.ref for part in history[turn].parts if part.ref not in stale and part.key not in already)
+        if edits := stubbed(history[turn], live):
+            treatments[turn] = replace(view.treatment(turn), edits=edits, notices=())
+    return treatments
+
+
+def _stubbed(
+    history: History, view: View, turns: range, spared: Spared, weight: int
 ) -> tuple[int, dict[int, Treatment]]:
-    """Stub the turns between the summaries and the recent zone. Returns where they now begin."""
+    """As many of the newest of these turns as fit, as stubs, and the first of them."""
     treatments: dict[int, Treatment] = {}
-    stale = working_set.replaced(history, view) if turns and depth.stubs_room is None else set()
-    left = terms.weight(depth.stubs_room or 0)
     for turn in reversed(turns):
-        if depth.stubs_room is None:
-            # Until a summary has been written from them, only stale file contents go.
-            already = view.treatment(turn).edits
-            live = {part.ref for part in history[turn].parts if part.ref not in stale and part.key not in already}
-            if edits := stubbed(history[turn], frozenset(live)):
-                treatments[turn] = replace(view.treatment(turn), edits=edits, notices=())
-            continue
         treatment = Treatment(stubbed(history[turn], spared.get(turn, frozenset())))
-        left -= replace(view, treatments={turn: treatment}).turn_weight(history, turn) if turn not in spared else 0
-        if left < 0:
+        if turn not in spared:
+            weight -= replace(view, treatments={turn: treatment}).turn_weight(history, turn)
+        if weight < 0:
             return turn + 1, treatments
-        treatments[turn] = treatment if treatment.edits else UNTREATED
+        treatments[turn] = treatment
     return turns.start, treatments
 
 
-def _with_head(history: History, view: View, terms: Terms, depth: Depth, draft: Draft | None, cut: int) -> View:
+def _grown_head(history: History, view: View, terms: Terms, draft: Draft | None, cut: int) -> tuple[Section, ...]:
     fold = view.folds + 1
     sections = view.head or (head.preface(fold, bool(view.tools)),)
-    said = (part for turn in range(view.cut, cut) for part in history[turn].of(Kind.SAID))
-    added = [head.words(part, fold, terms) for part in said]
-    covered, next_block = view.covered, view.next_block
+    added = [head.words(part, fold, terms) for turn in range(view.cut, cut) for part in history[turn].of(Kind.SAID)]
     for block in draft.blocks if draft else ():
-        next_block = block.number + 1
         if block.sources:
             sections = head.with_distilled(sections, block, fold)
         else:
             added.append(head.block_section(block, fold))
-    if draft:
-        covered = max(covered, draft.through)
-    if cut > covered:
+    if cut > (covered := max(view.covered, draft.through if draft else 0)):
         added.append(head.gap(history.ref_at(covered), history.ref_at(cut) - 1, fold))
-    added.sort(key=lambda section: section.holds is Holds.BLOCK)
+    return (*sections, *added)
+
+
+def _with_desk(history: History, view: View, terms: Terms, depth: Depth, draft: Draft | None, cut: int) -> View:
     leaving = (history[turn] for turn in range(max(view.cut, cut - _LONGEST_INDEX_PASS), cut))
     entries = index.extended(view.index, leaving, terms.weight(terms.room * _INDEX_SHARE * depth.head_scale))
     checkpoint = (draft and draft.checkpoint) or view.checkpoint
-    shown = f"[Checkpoint, as of the newest summary]\n{checkpoint}" if checkpoint and depth.head_scale else ""
-    return replace(
-        view,
-        folds=fold,
-        head=head.bounded((*sections, *added), terms, depth.head_scale),
-        desk="\n\n".join(text for text in (shown, index.text(entries)) if text),
-        checkpoint=checkpoint,
-        index=entries,
-        next_block=next_block,
-    )
+    shown = f"[Checkpoint, as of the newest summary]\n{checkpoint}" if checkpoint else ""
+    desk = "\n\n".join(text for text in (shown, index.text(entries)) if text)
+    return replace(view, desk=desk, checkpoint=checkpoint, index=entries)
+
+
+def _with_recent(history: History, before: View, view: View, terms: Terms) -> View:
+    """Savings on arrival are derived afresh, since a result may have pointed to a twin that has now left."""
+    for turn in range(view.cut, len(history)):
+        if turn not in view.treatments:
+            earlier = before.treatment(turn)
+            if earlier.rounds or earlier.notices:
+                view = view.treating(turn, replace(earlier, edits={}))
+            view = arrival.received(history, view, turn, terms)
+    return view

@@ -15,6 +15,7 @@ _TERM = re.compile(r'"([^"]+)"|(\S+)')
 _MOST_TERMS, _LONGEST_TERM = 12, 200
 _FEWEST_DOCUMENTS, _MOST_DOCUMENTS = 24, 160
 _LONGEST_LINE = 320
+_CLOSE_ENOUGH = 0.4  # of the best score
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ def search(archive: Archive, query: str, limit: int) -> list[Hit]:
             if hit.text not in best:
                 best[hit.text] = hit
                 scores[hit.score] += 1
-    return sorted(best.values(), key=lambda hit: -hit.score)[:limit]
+    close = (hit for hit in best.values() if hit.score >= max(scores) * _CLOSE_ENOUGH)
+    return sorted(close, key=lambda hit: -hit.score)[:limit]
 
 
 def listed(hits: list[Hit]) -> str:

@@ -1,7 +1,7 @@
 """Asking the model for a summary, and checking its answer."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bili_addon.fold import head
@@ -13,7 +13,7 @@ from bili_addon.fold.view import Block, Section, View
 
 _PROSE_RATIO, _OUTPUT_RATIO, _DISTIL_RATIO = 8, 24, 4
 _BYTES_PER_WORD = 6
-_FEWEST_WORDS = 60
+_FEWEST_WORDS, _MOST_CHECKPOINT_WORDS = 60, 300
 _ID = re.compile(r"\s*([mb])0*(\d{1,12})\s*", re.IGNORECASE)
 
 _OPENING = """\
@@ -32,27 +32,6 @@ Failed attempts (carry over those that still matter), Open questions, Resume wit
 
 
 @dataclass(frozen=True)
-class Ask:
-    """What a summary request offers. It is written against `view` and the first `turns` turns."""
-
-    view: View
-    turns: int
-    refs: tuple[int, ...] = ()  # where each offered turn begins, and then the next free ref
-    sources: tuple[Section, ...] = ()  # blocks to distil
-    weight: int = 0  # of what is offered
-    ranges: str = ""
-    checkpoint_words: int = 0
-    requested: bool = False
-
-    def instruction(self, tool: str | None) -> str:
-        pack = self.view.pack
-        paragraphs = [_OPENING.format(answer=_BY_TOOL.format(tool=tool) if tool else _BY_TEXT)]
-        paragraphs += [f"{_ENTRIES} {pack.summary_rules}"] if self.refs else ["Leave `content` empty."]
-        paragraphs += [pack.distil_rules] if self.sources else []
-        return "\n\n".join([*paragraphs, _CHECKPOINT.format(words=self.checkpoint_words), self.ranges])
-
-
-@dataclass(frozen=True)
 class Draft:
     """The model's accepted answer, waiting for the fold that applies it."""
 
@@ -62,11 +41,40 @@ class Draft:
     requested: bool = False  # the model or the user wants it applied now, whether or not that pays
 
 
-def offer(history: History, view: View, turns: int, terms: Terms, checkpoint_only: bool = False) -> Ask:
-    checkpoint_words = max(_FEWEST_WORDS, min(300, terms.room // 100))
-    offered = range(view.covered, view.covered if checkpoint_only else turns)
+@dataclass(frozen=True)
+class Ask:
+    """What a summary request offers. It is written against `view` and the first `turns` turns."""
+
+    view: View
+    turns: int
+    start: Draft  # what the answer adds to
+    checkpoint_words: int
+    ranges: str = "Compressible ranges: none"
+    refs: tuple[int, ...] = ()  # where each offered turn begins, and then the next free ref
+    sources: tuple[Section, ...] = ()  # blocks to distil
+    weight: int = 0  # of what is offered
+
+    def instruction(self, tool: str | None) -> str:
+        pack = self.view.pack
+        paragraphs = [_OPENING.format(answer=_BY_TOOL.format(tool=tool) if tool else _BY_TEXT)]
+        paragraphs += [f"{_ENTRIES} {pack.summary_rules}"] if self.refs else ["Leave `content` empty."]
+        paragraphs += [pack.distil_rules] if self.sources else []
+        return "\n\n".join([*paragraphs, _CHECKPOINT.format(words=self.checkpoint_words), self.ranges])
+
+
+def checkpoint_only(view: View, turns: int, terms: Terms) -> Ask:
+    return Ask(view, turns, Draft(view.covered, ()), max(_FEWEST_WORDS, min(_MOST_CHECKPOINT_WORDS, terms.room // 100)))
+
+
+def offer(
+    history: History, view: View, turns: int, terms: Terms, waiting: Draft | None = None, requested: bool = False
+) -> Ask:
+    """Every turn that neither the view's summaries nor a waiting one cover, and blocks that have outgrown their share."""
+    start = replace(waiting or Draft(view.covered, ()), requested=requested)
+    start = replace(start, through=max(start.through, view.covered))
+    ask, offered = replace(checkpoint_only(view, turns, terms), start=start), range(start.through, turns)
     if not offered:
-        return Ask(view, turns, ranges="Compressible ranges: none", checkpoint_words=checkpoint_words)
+        return ask
     parts = [part for turn in offered for part in history[turn].parts if part.kind is not Kind.THINKING]
     prose = sum(part.weight for part in parts if part.kind in (Kind.PROSE, Kind.SAID))
     weight = sum(part.weight for part in parts)
@@ -75,10 +83,10 @@ def offer(history: History, view: View, turns: int, terms: Terms, checkpoint_onl
     refs = tuple(history.ref_at(turn) for turn in (*offered, turns))
     extent = f"from {_landmark(history[offered[0]])} to the newest message"
     lines = ["Compressible ranges", f"{span(refs[0], refs[-1] - 1)} {extent}, in about {words} words"]
-    if sources := tuple(head.due_for_distilling(view.head, terms)):
+    if sources := () if waiting else tuple(head.due_for_distilling(view.head, terms)):
         words = _words(min(sum(weigh(source.text) for source in sources) / _DISTIL_RATIO, longest))
         lines.append(f"b{sources[0].block}–b{sources[-1].block} these summaries as one, in about {words} words")
-    return Ask(view, turns, refs, sources, weight, "\n".join(lines), checkpoint_words)
+    return replace(ask, ranges="\n".join(lines), refs=refs, sources=sources, weight=weight)
 
 
 def accept(ask: Ask, *calls: Json) -> Draft:
@@ -86,19 +94,20 @@ def accept(ask: Ask, *calls: Json) -> Draft:
     try:
         entries = [_entry(entry) for arguments in calls for entry in _entries(arguments)]
         checkpoint = _prose(next(filter(None, (arguments.get("checkpoint") for arguments in calls)), ""))
-        checkpoint = checkpoint[: ask.checkpoint_words * _BYTES_PER_WORD * 4]
         if not entries and (ask.refs or not checkpoint):
             raise Refused("`content` must list at least one {startId, endId, summary}")
-        distilled = _distilled(ask, sorted(entry[1:] for entry in entries if entry[0] == "b"))
-        through, fresh = _fresh(ask, sorted(entry[1:] for entry in entries if entry[0] == "m"), len(distilled))
+        draft = _with_distilled(ask, ask.start, sorted(entry[1:] for entry in entries if entry[0] == "b"))
+        draft = _with_fresh(ask, draft, sorted(entry[1:] for entry in entries if entry[0] == "m"))
     except Refused as defect:
         raise Refused(f"Nothing was folded: {defect}.\n{ask.ranges}") from None
-    return Draft(through, (*distilled, *fresh), checkpoint)
+    return replace(draft, checkpoint=checkpoint[: ask.checkpoint_words * _BYTES_PER_WORD * 4] or draft.checkpoint)
 
 
-def _fresh(ask: Ask, entries: list[tuple[int, int, str]], offset: int) -> tuple[int, list[Block]]:
+def _with_fresh(ask: Ask, draft: Draft, entries: list[tuple[int, int, str]]) -> Draft:
     if not entries:
-        return ask.view.covered, []
+        if ask.refs and not draft.blocks:
+            raise Refused("the summary would not make the context smaller")
+        return draft
     if not ask.refs:
         raise Refused("no messages can be compressed now")
     expected = ask.refs[0]
@@ -111,23 +120,24 @@ def _fresh(ask: Ask, entries: list[tuple[int, int, str]], offset: int) -> tuple[
     summary = "\n\n".join(text for _, _, text in entries)
     if not whole or weigh(summary) >= ask.weight:
         raise Refused("the summary would not make the context smaller")
-    block = Block(ask.view.next_block + offset, 1, ask.refs[0], ask.refs[whole] - 1, summary)
-    return ask.view.covered + whole, [block]
+    block = Block(ask.view.next_block + len(draft.blocks), 1, ask.refs[0], ask.refs[whole] - 1, summary)
+    return replace(draft, through=draft.through + whole, blocks=(*draft.blocks, block))
 
 
-def _distilled(ask: Ask, entries: list[tuple[int, int, str]]) -> list[Block]:
+def _with_distilled(ask: Ask, draft: Draft, entries: list[tuple[int, int, str]]) -> Draft:
     if not entries:
-        return []
+        return draft
     numbers = [source.block for source in ask.sources]
     first, last, summary = entries[0]
     if len(entries) > 1 or first not in numbers or last not in numbers:
         raise Refused(f"b{first}–b{last} is not a range of summaries on offer")
     sources = [source for source in ask.sources if first <= source.block <= last]
     if weigh(summary) >= sum(weigh(source.text) for source in sources):
-        return []
+        return draft
     tier = max(source.tier for source in sources) + 1
     refs = sources[0].first_ref, sources[-1].last_ref
-    return [Block(ask.view.next_block, tier, *refs, summary, tuple(source.block for source in sources))]
+    block = Block(ask.view.next_block, tier, *refs, summary, tuple(source.block for source in sources))
+    return replace(draft, blocks=(block,))
 
 
 def _entries(arguments: Json) -> list[Any]:

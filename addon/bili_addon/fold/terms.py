@@ -5,7 +5,7 @@ from functools import cached_property
 
 DEFAULT_BUDGET_SHARE, LARGEST_DEFAULT_BUDGET = 0.3, 100_000
 ROOM_TO_WORK = 24_000
-MARGIN_SHARE = 0.15
+MARGIN_SHARE = 0.1
 
 
 @dataclass(frozen=True)

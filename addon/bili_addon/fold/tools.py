@@ -99,16 +99,16 @@ class Toolbox:
         ask = self._offer()
         if self.draft or not ask.refs:
             raise Refused("Nothing is worth compressing now. Go on with the task.")
-        self.draft = replace(summary.accept(ask, arguments), requested=True)
+        self.draft = summary.accept(ask, arguments)
         return "Stored. It takes effect from your next step. Go on with the task."
 
     def _status(self) -> str:
         return f"{self.ledgers().table()}\nFolds so far: {self.view.folds}\n{self._offer().ranges}"
 
     def _offer(self) -> summary.Ask:
-        ask = summary.offer(self.history, self.view, len(self.history), self.terms)
+        ask = summary.offer(self.history, self.view, len(self.history), self.terms, requested=True)
         enough = self.terms.tokens(ask.weight) >= self.terms.worthwhile
-        return ask if enough else summary.offer(self.history, self.view, len(self.history), self.terms, True)
+        return ask if enough else summary.checkpoint_only(self.view, len(self.history), self.terms)
 
 
 def _number(arguments: Json, key: str, default: int) -> int:

@@ -6,6 +6,7 @@ All text in a view is final. It is stored, and replayed unchanged until a fold r
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 from itertools import groupby
 
 from bili_addon.fold.history import History, Json, Kind, Part, Turn, weigh
@@ -54,6 +55,7 @@ class Block:
 class Holds(StrEnum):
     BLOCK = "block"
     WORDS = "words"  # a user message, verbatim
+    CODE = "code"  # that the model wrote to a file
     POINTER = "pointer"  # says where something went
     NOTE = "note"
 
@@ -67,6 +69,9 @@ class Section:
     last_ref: int = 0
     block: int = 0
     tier: int = 0
+    path: str = ""
+    verb: str = ""
+    stale: bool = False
 
 
 @dataclass(frozen=True)
@@ -112,6 +117,7 @@ class View:
         groups = groupby(self.head, key=lambda section: section.fold)
         return ["\n\n".join(section.text for section in group) for _, group in groups]
 
+    @cached_property
     def head_weight(self) -> int:
         return sum(weigh(section.text) for section in self.head)
 
@@ -125,7 +131,7 @@ class View:
 
     def weight(self, history: History) -> int:
         turns = sum(self.turn_weight(history, index) for index in self.shown(len(history)))
-        return self.head_weight() + len(self.desk) + turns
+        return self.head_weight + len(self.desk) + turns
 
     def passages(self, turns: Mapping[int, Turn]) -> Iterator[tuple[str, int, str]]:
         """What the model sees, for people to read: kind, ref (0 for what we added) and text."""

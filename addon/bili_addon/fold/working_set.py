@@ -1,98 +1,127 @@
-"""Which old file contents stay in view: those whose chance of being quoted by an edit is worth their rent."""
+"""Which old file contents stay in view, by the chance that an edit will quote them.
+
+In recorded conversations, code that the model wrote itself is quoted far more often for its size than code that it
+read, and for much longer. A file read whole is often edited a little later; a stretch of one, at once or never.
+"""
 
 from dataclasses import dataclass
 
-from bili_addon.fold.actions import Verb, same_file
-from bili_addon.fold.history import Exchange, History, Part
+from bili_addon.fold.actions import Action, Verb, same_file
+from bili_addon.fold.history import Exchange, History
 from bili_addon.fold.terms import Terms
-from bili_addon.fold.view import View
+from bili_addon.fold.view import Holds, Section, View
 
-# The chance that an edit quotes it before the next fold, for a file that was touched just now.
-_CHANCE = {Verb.READ: 0.3, Verb.WRITE: 0.5, Verb.EDIT: 0.3}
-_CHANCE_WHILE_EDITED = 0.6
-_HALF_LIFE = 20  # calls since the file was last touched
-_WORTH = 6000  # tokens that we would keep to avoid one certain re-read
-_TURN_OVERHEAD = 120
-_SHARE = 0.25  # of the room
+# Calls for which written code stays after its file was last touched.
+_EDIT_LIFE, _WRITE_LIFE = 80, 20
+_SHORTEST_CODE = 40  # characters
+_CODE_SHARE, _READ_SHARE = 0.45, 0.15  # of the room
+# A read stays while its tokens, times the calls since its file was last touched, are below this.
+_READ_ALLOWANCE = 8000
+_PARTIAL_READ_DISCOUNT = 0.1
+_LEAST_IDLE = 8
+_REFS_A_CALL = 3
 _LONGEST_LOOK_BACK = 200
 
 
 @dataclass
-class _Holding:
-    """File contents in view."""
+class Holding:
+    """File contents in view: a read, or code that the model wrote."""
 
-    turn: int
-    part: Part
-    text: str
-    exchange: Exchange
+    action: Action
     path: str
-    edited: bool = False
-    dead: bool = False
+    text: str
+    ref: int
+    turn: int = 0  # 0 for code that is already in the head
+    replaced: bool = False
+    idle: float = 0
+
+    @property
+    def written(self) -> bool:
+        return bool(self.action.written)
 
 
-def choose(history: History, view: View, before: int, terms: Terms) -> dict[int, frozenset[int]]:
-    """The refs to keep whole, by turn, among the turns older than `before`."""
-    holdings, touched = _survey(history, view)
-    ranked = []
+@dataclass(frozen=True)
+class WorkingSet:
+    staying: list[Holding]
+    replaced: set[int]  # refs that a later read or write has made stale
+
+
+def survey(history: History, view: View, before: int, terms: Terms) -> WorkingSet:
+    """What deserves to stay, of the head's code and of the turns older than `before`."""
+    holdings = _holdings(history, view)
+    old = [holding for holding in holdings if holding.turn < before and holding.path and not holding.replaced]
+    code = [holding for holding in old if holding.written and holding.idle <= _life(holding)]
+    code.sort(key=lambda holding: (holding.idle, -holding.ref))
+    reads = sorted((holding for holding in old if not holding.written), key=_rent)
+    reads = [holding for holding in reads if _rent(holding) <= terms.weight(_READ_ALLOWANCE)]
+    staying = _within(code, terms.weight(terms.room * _CODE_SHARE)) + _within(
+        reads, terms.weight(terms.room * _READ_SHARE)
+    )
+    return WorkingSet(staying, {holding.ref for holding in holdings if holding.replaced})
+
+
+def _life(holding: Holding) -> int:
+    return _EDIT_LIFE if holding.action.verb is Verb.EDIT else _WRITE_LIFE
+
+
+def _rent(holding: Holding) -> float:
+    return len(holding.text) * max(holding.idle, _LEAST_IDLE) / (_PARTIAL_READ_DISCOUNT if holding.action.lines else 1)
+
+
+def _within(holdings: list[Holding], weight: int) -> list[Holding]:
+    chosen = []
     for holding in holdings:
-        if holding.turn < before and holding.path and not holding.dead:
-            verb = holding.exchange.action.verb
-            chance = _CHANCE_WHILE_EDITED if holding.edited and verb is not Verb.EDIT else _CHANCE.get(verb, 0)
-            idle = len(history) - touched[_name(holding.path)]
-            size = terms.tokens(len(holding.text)) + _TURN_OVERHEAD
-            ranked.append((chance * _WORTH / (1 + idle / _HALF_LIFE) / size, size, holding))
-    chosen: dict[int, frozenset[int]] = {}
-    left = terms.room * _SHARE
-    for worth, size, holding in sorted(ranked, key=lambda row: -row[0]):
-        if worth >= 1 and size <= left:
-            left -= size
-            chosen[holding.turn] = chosen.get(holding.turn, frozenset()) | {holding.part.ref}
+        if len(holding.text) <= weight:
+            weight -= len(holding.text)
+            chosen.append(holding)
     return chosen
 
 
-def replaced(history: History, view: View) -> set[int]:
-    """Refs of file contents that a later read or write has made stale."""
-    return {holding.part.ref for holding in _survey(history, view)[0] if holding.dead}
-
-
-def _survey(history: History, view: View) -> tuple[list[_Holding], dict[str, int]]:
-    holdings: list[_Holding] = []
-    touched: dict[str, int] = {}
+def _holdings(history: History, view: View) -> list[Holding]:
+    holdings = [_from_head(section) for section in view.head if section.holds is Holds.CODE]
+    touched = {_name(entry.subject): max(entry.refs.values()) for entry in view.index}
     for index in view.shown(len(history))[1:][-_LONGEST_LOOK_BACK:]:
-        edits = view.treatment(index).edits
         for exchange in history[index].exchanges:
-            action = exchange.action
+            action, result = exchange.action, exchange.result
             if action.path:
-                touched[_name(action.path)] = index
-                _update(holdings, exchange)
-            if exchange.result.failed:
+                touched[_name(action.path)] = max(result.ref, touched.get(_name(action.path), 0))
+            if result.failed:
                 continue
-            if action.written and (
-                exchange.call.key not in edits or len(edits[exchange.call.key]) > len(action.written)
-            ):
-                holdings.append(_Holding(index, exchange.call, action.written, exchange, action.path))
-            elif action.verb in (Verb.READ, Verb.RUN) and exchange.result.key not in edits:
-                holdings.append(_Holding(index, exchange.result, exchange.result.text, exchange, action.path))
-    return holdings, touched
+            if action.path:
+                _update(holdings, exchange)
+            # What a shell command wrote is seldom quoted: such agents edit by writing again.
+            if len(action.written) >= _SHORTEST_CODE and action.written != action.subject and index >= view.cut:
+                holdings.append(Holding(action, action.path, action.written, exchange.call.ref, index))
+            elif action.verb in (Verb.READ, Verb.RUN) and result.key not in view.treatment(index).edits:
+                holdings.append(Holding(action, action.path, result.text, result.ref, index))
+    now = history.ref_at(len(history))
+    for holding in holdings:
+        holding.idle = (now - max(holding.ref, touched.get(_name(holding.path), 0))) / _REFS_A_CALL
+    return holdings
 
 
-def _update(holdings: list[_Holding], later: Exchange) -> None:
+def _from_head(section: Section) -> Holding:
+    code = section.text.partition("\n")[2]
+    action = Action(Verb(section.verb), section.path, section.path, written=code)
+    return Holding(action, section.path, code, section.first_ref, replaced=section.stale)
+
+
+def _update(holdings: list[Holding], later: Exchange) -> None:
     action = later.action
-    if later.result.failed:
-        return
     quote = max(map(str.strip, action.quoted.split("\n")), key=len)
     for holding in holdings:
-        earlier = holding.exchange.action
+        if holding.ref > later.call.ref:
+            continue
         if not holding.path and len(quote) >= 20 and quote in holding.text:
             holding.path = action.path  # a command's output turns out to be a view of this file
-        if not same_file(holding.path, action.path):
+        if holding.replaced or not same_file(holding.path, action.path):
             continue
-        if action.verb is Verb.EDIT:
-            holding.edited = True
-            holding.dead |= earlier.verb is Verb.EDIT and holding.text.strip() in action.quoted
-        elif action.verb is Verb.WRITE or action.lines in ("", earlier.lines):
+        if action.verb is Verb.READ:
             # A client may answer a repeated read with a line saying that nothing has changed.
-            holding.dead |= action.verb is Verb.WRITE or 2 * len(later.result.text) >= len(holding.text)
+            covers = action.lines in ("", holding.action.lines) and 2 * len(later.result.text) >= len(holding.text)
+            holding.replaced = covers and not holding.written
+        else:
+            holding.replaced = action.verb is Verb.WRITE or holding.text.strip() in action.quoted
 
 
 def _name(path: str) -> str:

@@ -166,19 +166,21 @@ async def _calibrate(visit: Visit) -> None:
 
 async def _shorten_transcript(visit: Visit, limit: int | None) -> None:
     """Let the client compact a history that has long outgrown the window."""
-    history, terms = visit.history, visit.terms()
+    history = visit.history
     part = max(history[0].of(Kind.SAID), key=lambda part: part.weight, default=None)
     if len(history) > 1 or not part or part.weight < _SHORTEST_TRANSCRIPT or not caller.generates(visit.call.url):
         return
-    excess = visit.size() - limit if limit else 0
-    if excess <= 0 and visit.named:
+    if visit.named and visit.size() < (limit or visit.model.window) // 2:
         return
     named = visit.conversation if visit.named else None
     visit.transcript_of = visit.transcript_of or await visit.services.lineage.flattened_in(part.text, named)
-    if visit.transcript_of and excess > 0:
+    if not visit.transcript_of or not limit:
+        return
+    visit.prior_ratio = visit.transcript_of.meter.bytes_per_token(visit.model.usual_bytes_per_token)
+    if (excess := visit.size() - limit) > 0:
         present = visit.view.treatment(0).edits.get(part.key)
-        weight = max((len(present) if present else part.weight) - terms.weight(excess), _SHORTEST_TRANSCRIPT)
-        text = handover.shortened(part.text, visit.transcript_of.view, weight)
+        weight = (len(present) if present else part.weight) - visit.terms().weight(excess)
+        text = handover.shortened(part.text, visit.transcript_of.view, max(weight, _SHORTEST_TRANSCRIPT))
         visit.view, visit.role = visit.view.treating(0, Treatment({part.key: text})), Role.ASIDE
 
 

@@ -119,7 +119,7 @@ async def _summarise(visit: Visit, ask: Ask) -> Draft:
     parts = rounds.parts_of(wire, outcome.reply, Kind.CALL if tool else Kind.PROSE)
     if not parts or any(part.tool != (tool or "") for part in parts):
         raise Refused("the model did not answer with a summary")
-    return replace(summary.accept(ask, *map(arguments_of, parts)), requested=ask.requested)
+    return summary.accept(ask, *map(arguments_of, parts))
 
 
 def _usage(visit: Visit, reply: Reply | None, estimate: int) -> tuple[Usage, bool]:
