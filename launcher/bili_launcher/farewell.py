@@ -28,7 +28,7 @@ def _lines(lane: Lane, stats: Mapping[str, Any] | None, restarts: int) -> Iterat
         return
     if restarts:
         yield Text(f"the proxy was restarted {counted(restarts, 'time')}", "yellow")
-    if (sums := stats["totals"]) and sums["calls"]:
+    if (sums := stats.get("totals")) and sums["calls"]:
         # The ledger's figures are the whole launch's, across restarts.
         figures = f"{counted(sums['calls'], 'model call')}, {counted(sums['folds'], 'fold')}, {sums['input']}; "
         yield Text.assemble(figures, (sums["saving"], "green" if sums["savedPct"] >= 0 else "yellow"), ", estimated")

@@ -72,7 +72,7 @@ def test_status_shows_this_projects_window_budget_and_saving(stored):
     text = bili("status").stdout
     for expected in (stored.long[:8], "the newest in this project", "200,000 · ", "dynamic", "measured", "saved $"):
         assert expected in text
-    assert "/60.0K · " in bili("status", "--line").stdout
+    assert "/60K · " in bili("status", "--line").stdout
 
 
 def test_outside_a_project_the_newest_of_all_is_taken_and_said_to_be(stored, tmp_path):

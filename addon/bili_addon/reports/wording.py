@@ -22,7 +22,7 @@ def one_line(text: str) -> str:
 def tokens(count: float) -> str:
     for size, unit in ((1e9, "B"), (1e6, "M"), (1e3, "K")):
         if abs(count) >= size * 0.9995:
-            return f"{count / size:.{1 if abs(count) < 100 * size else 0}f}{unit}"
+            return f"{count / size:.{1 if abs(count) < 100 * size else 0}f}".removesuffix(".0") + unit
     return f"{count:.0f}"
 
 

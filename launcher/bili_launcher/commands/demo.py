@@ -1,5 +1,7 @@
 """`bili demo`: see it work, with no key and no network."""
 
+import math
+
 import click
 from rich.console import Console, Group
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
@@ -12,7 +14,8 @@ from bili_launcher.demo import stage, story
 from bili_launcher.demo.model import Storyteller
 from bili_launcher.reporting import print_page, store
 
-_WIDEST, _AXIS, _ROWS = 100, 7, 10
+_WIDEST, _AXIS, _ROWS = 100, 7, 9
+_ROUND = 10_000  # tokens; each row stands for a multiple of this
 _INTRODUCTION = (
     "The agent and the model are scripted, so this needs no key and no network. The launcher, the certificate "
     f"authority and the proxy between them are real. Tokens are priced as {story.MODEL}'s."
@@ -27,9 +30,11 @@ def command(web: bool) -> None:
     It needs no key and no network, and leaves nothing behind.
     """
     console = Console()
-    print_page(Group(Text("bili demo", "bold"), Text(_INTRODUCTION)))
+    print_page(Group(Text("bili demo", "bold"), Text(_INTRODUCTION), ""))
     with stage.throwaway_home() as home:
-        with Progress("Model calls", BarColumn(), MofNCompleteColumn(), console=console, transient=True) as progress:
+        with Progress(
+            "Model calls", BarColumn(), MofNCompleteColumn(), transient=True, disable=not console.is_terminal
+        ) as progress:
             model = Storyteller(lambda: progress.advance(bar))
             bar = progress.add_task("", total=len(model.steps) + 2)
             answer = stage.converse(home, model, story.TASK, story.QUESTION)
@@ -41,14 +46,14 @@ def command(web: bool) -> None:
         if web:
             browsing.serve(0, open_browser=True)
         else:
-            click.echo("Next: `bili-launch CLIENT` for your own agent, or `bili demo --web` for the dashboard.")
+            click.echo("Next: `bili-launch CLIENT` for your agent; `bili demo --web` for the dashboard.")
 
 
 def _sawtooth(timeline: cache.Timeline, width: int) -> Group:
-    top = max(*timeline.alone, *timeline.context)
+    top = _ROWS * _ROUND * math.ceil(max(*timeline.alone, *timeline.context) / _ROWS / _ROUND)
     ours, alone = (layout.chart(sizes, width, _ROWS, top) for sizes in (timeline.context, timeline.alone))
     legend = Text.assemble(("Context at each call", "bold"), "   ", ("█", "cyan"), " with bili   ", ("░", "dim"))
-    rows = [legend + " the client alone, compacting near its window"]
+    rows = [legend + " the client alone, which compacts once"]
     for height, (front, back) in enumerate(zip(ours, alone, strict=True)):
         row = Text(f"{tokens(top * (_ROWS - height) / _ROWS) if height % 3 == 0 else '':>{_AXIS - 2}} │", "dim")
         cells = (
