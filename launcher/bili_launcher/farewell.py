@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from bili_addon.lane import Lane
-from bili_addon.reports.wording import NEEDS_COMPACTION, counted, one_line
+from bili_addon.reports.wording import NEEDS_COMPACTION, counted
 from bili_addon.transport.hosts import is_loopback
 from bili_launcher.environment import users_no_proxy
 
@@ -39,9 +39,9 @@ def _lines(lane: Lane, stats: Mapping[str, Any] | None, restarts: int) -> Iterat
     elif not restarts:
         yield from _nothing_seen(lane, stats)
     for reason, count in islice(stats["passedThrough"].items(), SHOWN):
-        yield Text(f"{counted(count, 'call')} passed through unfolded: {one_line(reason)}", "yellow")
+        yield Text(f"{counted(count, 'call')} passed through unfolded: {_printable(reason)}", "yellow")
     for warning in stats["warnings"][:SHOWN]:
-        yield Text(one_line(warning), "yellow")
+        yield Text(_printable(warning), "yellow")
 
 
 def _nothing_seen(lane: Lane, stats: Mapping[str, Any]) -> Iterator[Text]:
@@ -57,4 +57,9 @@ def _nothing_seen(lane: Lane, stats: Mapping[str, Any]) -> Iterator[Text]:
 def _listed(names: Iterable[str]) -> str:
     names = list(names)
     more = f" and {len(names) - SHOWN} more" if len(names) > SHOWN else ""
-    return one_line(", ".join(names[:SHOWN])) + more
+    return _printable(", ".join(names[:SHOWN])) + more
+
+
+def _printable(text: str) -> str:
+    """Hosts and paths come from the network, and must not steer the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)
