@@ -13,6 +13,7 @@ from bili_addon.fold.view import View
 SHORT_CONVERSATION = 40_000  # most end below this, too soon for a fold to pay back
 _SUMMARY_CALLS = 2  # that pass while a summary is written
 _REMOVED = 0.93  # of what is folded; the rest is its summary
+_DEEP = 0.75  # what a deep fold removes, for each token of history that it leaves
 _LONG_MESSAGE = 4000  # a user message heavier than this probably becomes a stub
 
 # Costs of a fold that no price list shows, in tokens.
@@ -50,11 +51,22 @@ class Prospect:
     def worthwhile(self) -> bool:
         return self.saving >= self.terms.worthwhile
 
+    @property
+    def relieves(self) -> bool:
+        """Whether the budget is a reason to fold. Where the protected zones fill it, shallow folds would not keep it."""
+        terms, staying = self.terms, self.size - self.saving
+        if self.size > terms.pressure - terms.margin or (
+            terms.wanted_budget and staying + terms.worthwhile < terms.budget
+        ):
+            return self.worthwhile
+        return self.worthwhile and self.saving >= _DEEP * (staying - terms.static)
+
     def is_open(self, rent_paid: float) -> bool:
         terms = self.terms
-        if not self.worthwhile or self.size > terms.budget - terms.margin:
-            return self.worthwhile
-        return self.saving >= terms.growth_step if terms.growth_step else not self.young and rent_paid >= self.price
+        if self.size > terms.budget - terms.margin and self.relieves:
+            return True
+        due = self.saving >= terms.growth_step if terms.growth_step else not self.young and rent_paid >= self.price
+        return due and self.worthwhile
 
     def opens_soon(self, rent_paid: float) -> bool:
         """By the time that a summary asked for now has come."""

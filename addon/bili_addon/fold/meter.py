@@ -15,13 +15,13 @@ class Meter:
     sent_weight: int = 0
     sent_tokens: int = 0
     measured: bool = False  # whether the provider reported `sent_tokens`
-    grown_weight: float = 0
-    grown_tokens: float = 0
+    grown_weight: int = 0
+    grown_tokens: int = 0
     uncached: int = 0  # consecutive calls that read nothing from the cache
     output_limit: int = 0  # the largest that the client has asked for
     fixed_digest: int = 0  # of the system prompt and tools
 
-    rent: float = 0  # paid since the last fold on what a fold would remove
+    rent: int = 0  # paid since the last fold on what a fold would remove
     asked: str = ""  # names the summary request whose answer is awaited
     failures: int = 0
     quiet_until: int = 0  # the turn before which no summary is asked for
@@ -51,8 +51,8 @@ class Meter:
         if measured and self.measured and weight > self.sent_weight and tokens > self.sent_tokens:
             return replace(
                 meter,
-                grown_weight=self.grown_weight * _MEMORY + weight - self.sent_weight,
-                grown_tokens=self.grown_tokens * _MEMORY + tokens - self.sent_tokens,
+                grown_weight=int(self.grown_weight * _MEMORY) + weight - self.sent_weight,
+                grown_tokens=int(self.grown_tokens * _MEMORY) + tokens - self.sent_tokens,
             )
         return meter
 

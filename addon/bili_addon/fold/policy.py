@@ -12,7 +12,6 @@ from bili_addon.fold.summary import Ask, Draft
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import Block, View
 
-_GRACE = 0.3  # of the room, by which a default budget may be passed while a summary is on its way
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF = 4, 256  # calls
 
 
@@ -63,8 +62,8 @@ def plan(moment: Moment) -> Plan:
     """The view for a new turn of the conversation."""
     now = _arrived(moment)
     prospect = gate.prospect(now.history, now.view, now.terms, now.size(now.view))
-    now = replace(now, meter=replace(now.meter, rent=now.meter.rent + prospect.rent))
-    chosen = _within_limits(now, _by_price(now, prospect), prospect.size)
+    now = replace(now, meter=replace(now.meter, rent=now.meter.rent + round(prospect.rent)))
+    chosen = _within_limits(now, _by_price(now, prospect), prospect)
     return chosen if now.pending else replace(chosen, ask=_ask(now, chosen, prospect))
 
 
@@ -122,12 +121,14 @@ def _stubs_room(moment: Moment) -> int:
     return terms.room // 2 if terms.wanted_budget else (terms.pressure - terms.static) // 2
 
 
-def _within_limits(moment: Moment, chosen: Plan, size: int) -> Plan:
-    history, terms, draft = moment.history, moment.terms, moment.draft
-    # Stubs now and a summary two calls later would pay for two rewrites. A budget that the user chose is firm.
-    grace = 0 if terms.wanted_budget or moment.meter.failures else int(terms.room * _GRACE)
+def _within_limits(moment: Moment, chosen: Plan, prospect: Prospect) -> Plan:
+    history, terms, draft, size = moment.history, moment.terms, moment.draft, prospect.size
+    # Stubs now and a summary two calls later would pay for two rewrites, so only a budget that the user chose is firm.
+    firm = terms.wanted_budget or moment.meter.failures
+    ceiling = terms.budget if firm and prospect.relieves else terms.pressure
+    ladder = ((ceiling, Step.STUB, True), (terms.pressure, Step.PRESSURE, False))
     reached = chosen.fold.after if chosen.fold else size
-    for limit, step, working_set in ((terms.budget + grace, Step.STUB, True), (terms.pressure, Step.PRESSURE, False)):
+    for limit, step, working_set in ladder:
         if reached > limit:
             view = rewrite(history, moment.view, terms, Depth(_stubs_room(moment), working_set), draft)
             if reached - (smaller := moment.size(view)) >= (1 if chosen.fold else terms.worthwhile):
@@ -156,14 +157,17 @@ def _ask(moment: Moment, chosen: Plan, prospect: Prospect) -> Ask | None:
     if chosen.fold:
         # The previous request is in the cache, and still holds the originals of what has just become stubs.
         if not (chosen.fold.blocks or moment.cold) and earlier > view.covered and history[earlier - 1].accepts_text:
-            return summary.offer(history, moment.view, earlier, terms, requested=moment.ordered)
+            return _if_worthwhile(summary.offer(history, moment.view, earlier, terms, requested=moment.ordered), terms)
         prospect = gate.prospect(history, view, terms, chosen.fold.after)
     waiting = None if chosen.fold else moment.draft
     if waiting and _is_current(moment, waiting):
         return None
     if (moment.ordered or prospect.opens_soon(meter.rent)) and prospect.size < terms.emergency:
-        ask = summary.offer(history, view, turns, terms, waiting, moment.ordered)
-        return ask if terms.tokens(ask.weight) >= terms.worthwhile else None
+        return _if_worthwhile(summary.offer(history, view, turns, terms, waiting, moment.ordered), terms)
     if not waiting and 0 < moment.checkpoint_every <= turns - meter.checkpoint_at:
         return summary.checkpoint_only(view, turns, terms)
     return None
+
+
+def _if_worthwhile(ask: Ask, terms: Terms) -> Ask | None:
+    return ask if terms.tokens(ask.weight) >= terms.worthwhile else None

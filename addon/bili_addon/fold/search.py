@@ -15,7 +15,7 @@ _TERM = re.compile(r'"([^"]+)"|(\S+)')
 _MOST_TERMS, _LONGEST_TERM = 12, 200
 _FEWEST_DOCUMENTS, _MOST_DOCUMENTS = 24, 160
 _LONGEST_LINE = 320
-_CLOSE_ENOUGH = 0.4  # of the best score
+_CLOSE_ENOUGH, _MOST_NEAR_MISSES = 0.4, 8
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,13 @@ def search(archive: Archive, query: str, limit: int) -> list[Hit]:
             if hit.text not in best:
                 best[hit.text] = hit
                 scores[hit.score] += 1
-    close = (hit for hit in best.values() if hit.score >= max(scores) * _CLOSE_ENOUGH)
-    return sorted(close, key=lambda hit: -hit.score)[:limit]
+    hits = sorted(best.values(), key=lambda hit: -hit.score)[:limit]
+    # Lines that match less well than the best are worth only a little room.
+    return [
+        hit
+        for rank, hit in enumerate(hits)
+        if hit.score >= hits[0].score * (_CLOSE_ENOUGH if rank < _MOST_NEAR_MISSES else 1 - 1e-9)
+    ]
 
 
 def listed(hits: list[Hit]) -> str:

@@ -69,7 +69,7 @@ def checkpoint_only(view: View, turns: int, terms: Terms) -> Ask:
 def offer(
     history: History, view: View, turns: int, terms: Terms, waiting: Draft | None = None, requested: bool = False
 ) -> Ask:
-    """Every turn that neither the view's summaries nor a waiting one cover, and blocks that have outgrown their share."""
+    """Every turn that no summary covers, applied or waiting, and the blocks that have outgrown their share."""
     start = replace(waiting or Draft(view.covered, ()), requested=requested)
     start = replace(start, through=max(start.through, view.covered))
     ask, offered = replace(checkpoint_only(view, turns, terms), start=start), range(start.through, turns)

@@ -14,7 +14,7 @@ from bili_addon.fold.search import listed, search
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import Tool, View
 
-_HITS, _MOST_HITS = 12, 50
+_HITS, _MOST_HITS = 30, 100
 _LONGEST_PAGE = 16_000  # characters
 _TEXT, _NUMBER = {"type": "string"}, {"type": "integer"}
 
@@ -92,8 +92,10 @@ class Toolbox:
     def _search(self, arguments: Json, archive: Archive) -> str:
         if not (query := str(arguments.get("query") or "").strip()):
             raise Refused("`query` must hold the words to look for")
-        limit = min(_number(arguments, "limit", _HITS), _MOST_HITS, max(self.free_tokens // 200, 1))
-        return listed(search(archive, query, max(limit, 1))) or "No line matches. Try fewer or other words."
+        limit = min(_number(arguments, "limit", _HITS), _MOST_HITS, max(self.free_tokens // 150, 1))
+        hits = search(archive, query, max(limit, 1))
+        more = "\n[More lines may match. Add words to narrow the search.]" if len(hits) == limit else ""
+        return listed(hits) + more or "No line matches. Try fewer or other words."
 
     def _compress(self, arguments: Json) -> str:
         ask = self._offer()

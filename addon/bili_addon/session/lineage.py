@@ -46,7 +46,7 @@ class Lineage:
         self._store = store
         self._capacity = capacity
         self._recent: OrderedDict[bytes, dict[Mark, State]] = OrderedDict()
-        self._saved_views: OrderedDict[str, tuple[View, bytes]] = OrderedDict()  # the writer's own
+        self._saved_views: OrderedDict[str, states.SavedView] = OrderedDict()  # the writer's own
         self._handovers: deque[tuple[str, State]] = deque(maxlen=16)
 
     async def find(self, history: Transcript, named: str | None) -> State | None:
@@ -114,13 +114,11 @@ class Lineage:
         return save
 
     def _view_key(self, db: sqlite3.Connection, conversation: str, view: View) -> bytes:
-        saved, key = self._saved_views.pop(conversation, (None, b""))
-        if saved is not view or not states.has_text(db, conversation, key):
-            key = states.save_view(db, conversation, view)
-        self._saved_views[conversation] = (view, key)
+        saved = states.save_view(db, conversation, view, self._saved_views.pop(conversation, None))
+        self._saved_views[conversation] = saved
         if len(self._saved_views) > self._capacity:
             self._saved_views.popitem(last=False)
-        return key
+        return saved.key
 
     def _search(self, db: sqlite3.Connection | None, history: Transcript, named: str | None) -> State | None:
         for depth in reversed(range(len(history))):
@@ -160,4 +158,6 @@ def _continued(history: Transcript, state: State, named: str | None) -> State:
     turns, view = state.meter.turns, state.view
     if turns in view.treatments and state.mark.reply != _echo(history, turns):
         view = replace(view, treatments={index: it for index, it in view.treatments.items() if index < turns})
-    return replace(state, view=view, mark=replace(state.mark, conversation=named or state.mark.conversation))
+    mark = replace(state.mark, conversation=named or state.mark.conversation)
+    # Counted back from the newest known turn, refs keep their meaning even if the opening has changed.
+    return replace(state, view=view, mark=mark, base_ref=state.next_ref - history.spans[turns - 1].refs)

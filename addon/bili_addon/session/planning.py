@@ -32,6 +32,8 @@ async def prepare(visit: Visit) -> None:
     if not caller.generates(visit.call.url):
         return
     await _calibrate(visit)
+    if visit.upset is Cause.PREFIX and visit.view.folds and not visit.history[0].of(Kind.SAID):
+        await _restore_task(visit)
     plan = Plan(visit.view, visit.meter)
     is_new = visit.role is Role.TURN and len(visit.history) > visit.meter.turns
     if visit.services.store.healthy:
@@ -150,6 +152,15 @@ async def _recall(visit: Visit) -> None:
         if found:
             visit.view = visit.view.noting(last, notice)
             visit.meter = replace(visit.meter, recalled=(*visit.meter.recalled, *found)[-_MOST_RECALLED:])
+
+
+async def _restore_task(visit: Visit) -> None:
+    """Resuming a long session, some clients drop the first user message."""
+    with suppress(StoreError):
+        opening = await visit.services.store.read(lambda db: Originals(db, visit.earlier.tip).at([0]))
+        for part in opening[0].of(Kind.SAID) if opening else ():
+            if part.text and part.text not in visit.view.treatment(0).notices:
+                visit.view = visit.view.noting(0, part.text)
 
 
 async def _calibrate(visit: Visit) -> None:

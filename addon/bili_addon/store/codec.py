@@ -8,7 +8,19 @@ from typing import Any
 import msgspec
 import zstandard
 
+from bili_addon.fold.history import encode
+
 _LEVEL = 6
+# Most records are too small to compress alone. This is part of the stored format, and can never change.
+_DICTIONARY = zstandard.ZstdCompressionDict(
+    b'{"turns":1,"model":"claude-sonnet-gpt-5.gemini-","at":1,"sent_weight":1,"sent_tokens":1,"measured":true,'
+    b'"grown_weight":1,"grown_tokens":1,"uncached":1,"output_limit":32000,"fixed_digest":1,"rent":1,"asked":"",'
+    b'"failures":1,"quiet_until":1,"checkpoint_at":1,"rules_at":1,"recalled":[""],"raw_weight":1,"alone":1}'
+    b'[{"kind":"thinking","text":"{"kind":"assistant","text":"","ref":1,"key":"1"},{"kind":"call","tool":"bash",'
+    b'"arguments":{"command":"","description":"file_path":"old_string":"new_string":"},"ref":1,"key":"1"},'
+    b'{"kind":"result","text":"","tool":"read","failed":true,"ref":1,"key":"1"},{"kind":"user","text":"',
+    dict_type=zstandard.DICT_TYPE_RAWCONTENT,
+)
 
 
 def plain(value: Any) -> Any:
@@ -32,12 +44,13 @@ def typed[T](value: Any, kind: type[T]) -> T:
 
 
 def pack(value: Any) -> bytes:
-    return zstandard.ZstdCompressor(_LEVEL, write_checksum=True).compress(dumps(value).encode())
+    text = json.dumps(plain(value), separators=(",", ":"), ensure_ascii=False)
+    return zstandard.ZstdCompressor(_LEVEL, _DICTIONARY, write_checksum=True).compress(encode(text))
 
 
 def unpack(data: bytes) -> Any:
     try:
-        return json.loads(zstandard.decompress(data))
+        return json.loads(zstandard.ZstdDecompressor(_DICTIONARY).decompress(data))
     except (zstandard.ZstdError, ValueError) as error:
         raise sqlite3.DatabaseError(f"a record is damaged ({error})") from error
 

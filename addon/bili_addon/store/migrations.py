@@ -32,7 +32,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             id INTEGER PRIMARY KEY AUTOINCREMENT, conversation TEXT NOT NULL,
             outline BLOB NOT NULL, hash BLOB NOT NULL, reply TEXT NOT NULL,
             line BLOB NOT NULL, base_ref INTEGER NOT NULL, next_ref INTEGER NOT NULL, tip BLOB NOT NULL,
-            view BLOB NOT NULL, meter TEXT NOT NULL,
+            view BLOB NOT NULL, meter BLOB NOT NULL,
             UNIQUE (outline, hash, reply, conversation)
         )""",
         "CREATE INDEX states_by_conversation ON states (conversation)",

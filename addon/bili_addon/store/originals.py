@@ -151,7 +151,7 @@ def _branch(db: sqlite3.Connection, conversation: str, parent: sqlite3.Row | Non
 def _stored(turn: Turn, position: int) -> Turn:
     """The opening's instructions are not part of a history's identity, so another conversation's must not be kept."""
     parts = [part for part in turn.parts if position or part.kind not in (Kind.RULE, Kind.REMINDER)]
-    return Turn([replace(part, place=(0, 0)) for part in parts])
+    return Turn([replace(part, place=(0, 0), call_id="") for part in parts])
 
 
 def _index(db: sqlite3.Connection, number: int, document: Turn | Block) -> None:

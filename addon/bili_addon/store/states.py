@@ -1,8 +1,7 @@
 """States: which view produced each reply, so that a request can go on from the newest reply that it holds."""
 
-import json
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from hashlib import blake2b
 from typing import Any
 
@@ -12,7 +11,7 @@ from bili_addon.fold.summary import Draft
 from bili_addon.fold.view import View
 from bili_addon.store import codec
 
-_SHARED_FROM = 200  # characters; longer strings are stored once for all the views of a conversation
+_SHARED_FROM = 200  # characters; longer strings and fields are stored once for all the views of a conversation
 _SHARED = "\0shared"
 
 
@@ -37,12 +36,27 @@ class State:
     meter: Meter
 
 
-def save_view(db: sqlite3.Connection, conversation: str, view: View) -> bytes:
-    return _put(db, conversation, _sharing(db, conversation, codec.plain(view)))
+@dataclass(frozen=True)
+class SavedView:
+    view: View
+    key: bytes
+    fields: dict[str, Any]  # as stored
 
 
-def has_text(db: sqlite3.Connection, conversation: str, key: bytes) -> bool:
-    return bool(db.execute("SELECT 1 FROM texts WHERE key = ? AND conversation = ?", (key, conversation)).fetchone())
+def save_view(db: sqlite3.Connection, conversation: str, view: View, previous: SavedView | None) -> SavedView:
+    """Between folds a view changes little, so only the fields that differ from the previous one's are written."""
+    if previous and not _has(db, conversation, previous.key):
+        previous = None
+    if previous and previous.view is view:
+        return previous
+    stored = {}
+    for field in fields(view):
+        value = getattr(view, field.name)
+        if previous and getattr(previous.view, field.name) is value:
+            stored[field.name] = previous.fields[field.name]
+        else:
+            stored[field.name] = _sharing(db, conversation, codec.plain(value), whole=True)
+    return SavedView(view, _put(db, conversation, stored), stored)
 
 
 def save(db: sqlite3.Connection, state: State, view_key: bytes) -> int:
@@ -51,7 +65,7 @@ def save(db: sqlite3.Connection, state: State, view_key: bytes) -> int:
     insert = """INSERT OR REPLACE INTO states
         (conversation, outline, hash, reply, line, base_ref, next_ref, tip, view, meter)
         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
-    return db.execute(insert, (*row, state.tip, view_key, codec.dumps(state.meter))).lastrowid or 0
+    return db.execute(insert, (*row, state.tip, view_key, codec.pack(state.meter))).lastrowid or 0
 
 
 def marks(db: sqlite3.Connection, outline: bytes) -> dict[Mark, int]:
@@ -65,7 +79,7 @@ def load(db: sqlite3.Connection, number: int) -> State | None:
         return None
     view = codec.typed(_unsharing(db, _get(db, row["view"])), View)
     mark = Mark(row["conversation"], row["outline"], row["hash"], row["reply"])
-    meter = codec.typed(json.loads(row["meter"]), Meter)
+    meter = codec.typed(codec.unpack(row["meter"]), Meter)
     return State(mark, row["line"], row["base_ref"], row["next_ref"], row["tip"], view, meter)
 
 
@@ -83,9 +97,13 @@ def load_draft(db: sqlite3.Connection, name: str) -> Draft | None:
     return codec.typed(codec.unpack(row["data"]), Draft) if row else None
 
 
+def _has(db: sqlite3.Connection, conversation: str, key: bytes) -> bool:
+    return bool(db.execute("SELECT 1 FROM texts WHERE key = ? AND conversation = ?", (key, conversation)).fetchone())
+
+
 def _put(db: sqlite3.Connection, conversation: str, value: Any, key: bytes = b"") -> bytes:
-    key = key or blake2b(encode(value if isinstance(value, str) else codec.dumps(value)), digest_size=12).digest()
-    if not has_text(db, conversation, key):
+    key = key or blake2b(encode(value if isinstance(value, str) else codec.dumps(value)), digest_size=10).digest()
+    if not _has(db, conversation, key):
         db.execute("INSERT INTO texts VALUES (?, ?, ?)", (conversation, key, codec.pack(value)))
     return key
 
@@ -96,19 +114,18 @@ def _get(db: sqlite3.Connection, key: bytes) -> Any:
     return codec.unpack(row["data"])
 
 
-def _sharing(db: sqlite3.Connection, conversation: str, value: Any) -> Any:
+def _sharing(db: sqlite3.Connection, conversation: str, value: Any, whole: bool = False) -> Any:
     if isinstance(value, dict):
-        return {key: _sharing(db, conversation, item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_sharing(db, conversation, item) for item in value]
-    if isinstance(value, str) and len(value) >= _SHARED_FROM:
-        return {_SHARED: _put(db, conversation, value).hex()}
-    return value
+        value = {key: _sharing(db, conversation, item) for key, item in value.items()}
+    elif isinstance(value, list):
+        value = [_sharing(db, conversation, item) for item in value]
+    size = len(value) if isinstance(value, str) else len(codec.dumps(value)) if whole else 0
+    return {_SHARED: _put(db, conversation, value).hex()} if size >= _SHARED_FROM else value
 
 
 def _unsharing(db: sqlite3.Connection, value: Any) -> Any:
     if isinstance(value, dict):
         if _SHARED in value:
-            return _get(db, bytes.fromhex(value[_SHARED]))
+            return _unsharing(db, _get(db, bytes.fromhex(value[_SHARED])))
         return {key: _unsharing(db, item) for key, item in value.items()}
     return [_unsharing(db, item) for item in value] if isinstance(value, list) else value

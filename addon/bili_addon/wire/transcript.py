@@ -78,7 +78,7 @@ class Transcript:
     def continues(self, other: "Transcript") -> bool:
         """Whether the other holds nothing, but for its last turn, that this one lacks."""
         last = max(len(other) - 2, 0)
-        return last < len(self) and self.spans[last].outline == other.spans[last].outline
+        return last < len(self) and self.spans[last].hash == other.spans[last].hash
 
     def number_from(self, base_ref: int) -> None:
         if base_ref != self.base_ref:
@@ -122,7 +122,8 @@ class Transcript:
     def _add(self, start: int, end: int) -> None:
         before = self.spans[-1] if self.spans else _ORIGIN
         parsed, next_ref = self._parse(len(self.spans), memoryview(self.body)[start:end])
-        digests = identify(parsed.turn, before.hash, before.outline)
+        # Some clients rewrite the opening on resume, so the outline of the rest does not depend on it.
+        digests = identify(parsed.turn, before.hash, before.outline if len(self.spans) > 1 else b"")
         totals = next_ref - self.base_ref, before.weight + parsed.turn.weight
         self.spans.append(Span(start - self.start, end - self.start, *digests, *totals))
 
