@@ -67,6 +67,10 @@ def action_of(tool: str, arguments: dict[str, Any]) -> Action:
     return _command(subject) if subject and not path else Action(Verb.RUN, f"{subject} {path}".strip())
 
 
+def file_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
 def same_file(one: str, other: str) -> bool:
     """Agents mix absolute and relative paths."""
     short, long = sorted((one.removeprefix("./"), other.removeprefix("./")), key=len)

@@ -13,7 +13,7 @@ from bili_addon.fold.view import View
 SHORT_CONVERSATION = 40_000  # most end below this, too soon for a fold to pay back
 _SUMMARY_CALLS = 2  # that pass while a summary is written
 _REMOVED = 0.93  # of what is folded; the rest is its summary
-_DEEP = 0.75  # what a deep fold removes, for each token of history that it leaves
+_DEEP = 0.6  # a deep fold halves the history in view, or frees this share of the room
 _LONG_MESSAGE = 4000  # a user message heavier than this probably becomes a stub
 
 # Costs of a fold that no price list shows, in tokens.
@@ -59,7 +59,7 @@ class Prospect:
             terms.wanted_budget and staying + terms.worthwhile < terms.budget
         ):
             return self.worthwhile
-        return self.worthwhile and self.saving >= _DEEP * (staying - terms.static)
+        return self.worthwhile and self.saving >= min(staying - terms.static, terms.room * _DEEP)
 
     def is_open(self, rent_paid: float) -> bool:
         terms = self.terms

@@ -55,9 +55,9 @@ def gap(first_ref: int, last_ref: int, fold: int) -> Section:
 def with_code(head: Head, fold: int, code: list[Holding], replaced: set[int]) -> Head:
     head = tuple(replace(s, stale=True) if s.holds is Holds.CODE and s.first_ref in replaced else s for s in head)
     for holding in sorted((holding for holding in code if holding.turn), key=lambda holding: holding.ref):
-        verb, ref = holding.action.verb, holding.ref
-        title = f"[{'You edited' if verb is Verb.EDIT else 'You wrote'} {holding.path} in {label(ref)}; the new text:]"
-        head += (Section(Holds.CODE, f"{title}\n{holding.text}", fold, ref, ref, path=holding.path, verb=verb.value),)
+        verb, ref = str(holding.verb), holding.ref
+        title = f"[{'You edited' if verb == Verb.EDIT else 'You wrote'} {holding.path} in {label(ref)}; the new text:]"
+        head += (Section(Holds.CODE, f"{title}\n{holding.text}", fold, ref, ref, path=holding.path, verb=verb),)
     return head
 
 

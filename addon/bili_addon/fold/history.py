@@ -91,9 +91,9 @@ class Turn:
     def weight(self) -> int:
         return sum(part.weight for part in self.parts)
 
-    @property
-    def first_ref(self) -> int:
-        return self.parts[0].ref if self.parts else 0
+    @cached_property
+    def thinking_weight(self) -> int:
+        return sum(part.weight for part in self.of(Kind.THINKING))
 
     @cached_property
     def exchanges(self) -> list[Exchange]:
@@ -108,6 +108,10 @@ class Turn:
         """Whether the request would be invalid, or mean something else, without this turn."""
         unpaired = sum(part.kind in (Kind.CALL, Kind.RESULT) for part in self.parts) != 2 * len(self.exchanges)
         return unpaired or any(part.stateful for part in self.parts)
+
+    @cached_property
+    def rules(self) -> list[Part]:
+        return self.of(Kind.RULE)
 
     def of(self, *kinds: Kind) -> list[Part]:
         return [part for part in self.parts if part.kind in kinds]

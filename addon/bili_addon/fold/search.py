@@ -47,7 +47,8 @@ def search(archive: Archive, query: str, limit: int) -> list[Hit]:
         unbeatable = sum(count for score, count in scores.items() if score >= promise[number] - 1e-9)
         if unbeatable >= limit or (unbeatable and read >= _FEWEST_DOCUMENTS and promise[number] < max(scores) - 1e-9):
             break
-        for hit in _hits(archive.document(number), rarity):
+        floor = sorted(scores.elements(), reverse=True)[limit - 1] if len(best) >= limit else 0
+        for hit in _hits(archive.document(number), rarity, floor):
             if hit.text not in best:
                 best[hit.text] = hit
                 scores[hit.score] += 1
@@ -83,15 +84,17 @@ def passages(document: Turn | Block) -> Iterator[tuple[str, str, str]]:
             yield label(part.ref), origin, part.content
 
 
-def _hits(document: Turn | Block, rarity: dict[str, float]) -> Iterator[Hit]:
+def _hits(document: Turn | Block, rarity: dict[str, float], floor: float) -> Iterator[Hit]:
+    """The lines that score above `floor`."""
     for ref, origin, text in passages(document):
         lowered = text.lower()
-        if not (present := [term for term in rarity if term in lowered]):
+        present = [term for term in rarity if term in lowered]
+        if sum(rarity[term] for term in present) <= floor:
             continue
         for number, (line, low) in enumerate(zip(text.split("\n"), lowered.split("\n"), strict=True), 1):
-            if found := [term for term in present if term in low]:
-                start = low.find(max(found, key=rarity.__getitem__))
-                yield Hit(ref, origin, number, _around(line, start), sum(rarity[term] for term in found))
+            found = [term for term in present if term in low]
+            if found and (score := sum(rarity[term] for term in found)) > floor:
+                yield Hit(ref, origin, number, _around(line, low.find(max(found, key=rarity.__getitem__))), score)
 
 
 def _around(line: str, position: int) -> str:

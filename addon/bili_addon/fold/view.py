@@ -38,6 +38,10 @@ class Treatment:
     rounds: tuple[Round, ...] = ()  # stand in for the reply that the client holds
     protocol: str = ""  # that the rounds are written in
 
+    @cached_property
+    def weight(self) -> int:
+        return sum(map(weigh, (*self.edits.values(), *self.notices))) + rounds_weight(self.rounds)
+
 
 UNTREATED = Treatment()
 
@@ -122,12 +126,13 @@ class View:
         return sum(weigh(section.text) for section in self.head)
 
     def turn_weight(self, history: History, index: int) -> int:
-        turn, treatment = history[index], self.treatment(index)
-        if treatment is UNTREATED and index >= self.bare:
-            return turn.weight
-        return sum(part.weight if text is None else weigh(text) for part, text in self._parts(turn, index)) + (
-            sum(map(weigh, treatment.notices)) + rounds_weight(treatment.rounds)
-        )
+        turn, treatment = history[index], self.treatments.get(index)
+        weight = turn.weight - (turn.thinking_weight if index < self.bare else 0)
+        if treatment is None:
+            return weight
+        edits = treatment.edits
+        replaced = sum(part.weight for part in turn.parts if part.key in edits) if edits else 0
+        return weight - replaced + treatment.weight
 
     def weight(self, history: History) -> int:
         turns = sum(self.turn_weight(history, index) for index in self.shown(len(history)))
@@ -139,17 +144,14 @@ class View:
             treatment = self.treatment(index)
             for round_ in treatment.rounds:
                 yield from (("recall", 0, answer.text) for answer in round_.answers)
-            for part, text in self._parts(turn, index):
-                yield (part.kind, part.ref, part.content) if text is None else ("stub", part.ref, text)
+            for part in turn.parts:
+                if part.key in treatment.edits:
+                    yield "stub", part.ref, treatment.edits[part.key]
+                elif part.kind is not Kind.THINKING or index >= self.bare:
+                    yield part.kind, part.ref, part.content
             yield from (("notice", 0, notice) for notice in treatment.notices)
             if index == 0:
                 yield from (("summary", 0, text) for text in [*self.head_texts(), self.desk] if text)
-
-    def _parts(self, turn: Turn, index: int) -> Iterator[tuple[Part, str | None]]:
-        edits = self.treatment(index).edits
-        for part in turn.parts:
-            if part.kind is not Kind.THINKING or index >= self.bare:
-                yield part, edits.get(part.key)
 
 
 def rounds_weight(rounds: tuple[Round, ...]) -> int:

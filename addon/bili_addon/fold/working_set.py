@@ -4,40 +4,42 @@ In recorded conversations, code that the model wrote itself is quoted far more o
 read, and for much longer. A file read whole is often edited a little later; a stretch of one, at once or never.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 
-from bili_addon.fold.actions import Action, Verb, same_file
+from bili_addon.fold.actions import Verb, file_name, same_file
 from bili_addon.fold.history import Exchange, History
 from bili_addon.fold.terms import Terms
-from bili_addon.fold.view import Holds, Section, View
+from bili_addon.fold.view import Holds, View
 
 # Calls for which written code stays after its file was last touched.
-_EDIT_LIFE, _WRITE_LIFE = 80, 20
-_SHORTEST_CODE = 40  # characters
-_CODE_SHARE, _READ_SHARE = 0.45, 0.15  # of the room
+_EDIT_LIFE, _WRITE_LIFE = 55, 15
 # A read stays while its tokens, times the calls since its file was last touched, are below this.
-_READ_ALLOWANCE = 8000
-_PARTIAL_READ_DISCOUNT = 0.1
-_LEAST_IDLE = 8
+_READ_ALLOWANCE = 6000
+_PARTIAL_READ_FACTOR, _LEAST_IDLE = 10, 8
+# Shares of the room. Code gets what summaries and the user's words leave of the head's.
+_HEAD_SHARE, _LEAST_CODE_SHARE, _READ_SHARE = 0.5, 0.15, 0.1
+_SHORTEST_CODE = 40  # characters
 _REFS_A_CALL = 3
 _LONGEST_LOOK_BACK = 200
 
 
-@dataclass
+@dataclass(slots=True)
 class Holding:
     """File contents in view: a read, or code that the model wrote."""
 
-    action: Action
+    verb: str
     path: str
     text: str
     ref: int
     turn: int = 0  # 0 for code that is already in the head
+    lines: str = ""
     replaced: bool = False
     idle: float = 0
 
     @property
     def written(self) -> bool:
-        return bool(self.action.written)
+        return self.verb != Verb.READ
 
 
 @dataclass(frozen=True)
@@ -49,26 +51,21 @@ class WorkingSet:
 def survey(history: History, view: View, before: int, terms: Terms) -> WorkingSet:
     """What deserves to stay, of the head's code and of the turns older than `before`."""
     holdings = _holdings(history, view)
-    old = [holding for holding in holdings if holding.turn < before and holding.path and not holding.replaced]
-    code = [holding for holding in old if holding.written and holding.idle <= _life(holding)]
+    old = [holding for holding in holdings if holding.turn < before and not holding.replaced]
+    code = [h for h in old if h.written and h.idle <= (_EDIT_LIFE if h.verb == Verb.EDIT else _WRITE_LIFE)]
     code.sort(key=lambda holding: (holding.idle, -holding.ref))
-    reads = sorted((holding for holding in old if not holding.written), key=_rent)
-    reads = [holding for holding in reads if _rent(holding) <= terms.weight(_READ_ALLOWANCE)]
-    staying = _within(code, terms.weight(terms.room * _CODE_SHARE)) + _within(
-        reads, terms.weight(terms.room * _READ_SHARE)
-    )
-    return WorkingSet(staying, {holding.ref for holding in holdings if holding.replaced})
+    allowance, room = terms.weight(_READ_ALLOWANCE), terms.weight(terms.room)
+    reads = sorted((holding for holding in old if not holding.written and _rent(holding) <= allowance), key=_rent)
+    others = sum(len(section.text) for section in view.head if section.holds is not Holds.CODE)
+    staying = _within(code, max(room * _HEAD_SHARE - others, room * _LEAST_CODE_SHARE))
+    return WorkingSet(staying + _within(reads, room * _READ_SHARE), {h.ref for h in holdings if h.replaced})
 
 
-def _life(holding: Holding) -> int:
-    return _EDIT_LIFE if holding.action.verb is Verb.EDIT else _WRITE_LIFE
+def _rent(read: Holding) -> float:
+    return len(read.text) * max(read.idle, _LEAST_IDLE) * (_PARTIAL_READ_FACTOR if read.lines else 1)
 
 
-def _rent(holding: Holding) -> float:
-    return len(holding.text) * max(holding.idle, _LEAST_IDLE) / (_PARTIAL_READ_DISCOUNT if holding.action.lines else 1)
-
-
-def _within(holdings: list[Holding], weight: int) -> list[Holding]:
+def _within(holdings: list[Holding], weight: float) -> list[Holding]:
     chosen = []
     for holding in holdings:
         if len(holding.text) <= weight:
@@ -78,51 +75,46 @@ def _within(holdings: list[Holding], weight: int) -> list[Holding]:
 
 
 def _holdings(history: History, view: View) -> list[Holding]:
-    holdings = [_from_head(section) for section in view.head if section.holds is Holds.CODE]
-    touched = {_name(entry.subject): max(entry.refs.values()) for entry in view.index}
+    by_name: dict[str, list[Holding]] = defaultdict(list)
+    for section in view.head:
+        if section.holds is Holds.CODE:
+            code = section.text.partition("\n")[2]
+            holding = Holding(section.verb, section.path, code, section.first_ref, replaced=section.stale)
+            by_name[file_name(section.path)].append(holding)
+    touched = {file_name(entry.subject): max(entry.refs.values()) for entry in view.index}
     for index in view.shown(len(history))[1:][-_LONGEST_LOOK_BACK:]:
         for exchange in history[index].exchanges:
-            action, result = exchange.action, exchange.result
-            if action.path:
-                touched[_name(action.path)] = max(result.ref, touched.get(_name(action.path), 0))
-            if result.failed:
-                continue
-            if action.path:
-                _update(holdings, exchange)
-            # What a shell command wrote is seldom quoted: such agents edit by writing again.
-            if len(action.written) >= _SHORTEST_CODE and action.written != action.subject and index >= view.cut:
-                holdings.append(Holding(action, action.path, action.written, exchange.call.ref, index))
-            elif action.verb in (Verb.READ, Verb.RUN) and result.key not in view.treatment(index).edits:
-                holdings.append(Holding(action, action.path, result.text, result.ref, index))
+            if name := file_name(exchange.action.path):
+                touched[name] = max(exchange.result.ref, touched.get(name, 0))
+                if not exchange.result.failed:
+                    _mark_replaced(by_name[name], exchange)
+                    by_name[name] += _held_by(exchange, index, view)
     now = history.ref_at(len(history))
-    for holding in holdings:
-        holding.idle = (now - max(holding.ref, touched.get(_name(holding.path), 0))) / _REFS_A_CALL
-    return holdings
+    for name, holdings in by_name.items():
+        for holding in holdings:
+            holding.idle = (now - max(holding.ref, touched.get(name, 0))) / _REFS_A_CALL
+    return [holding for holdings in by_name.values() for holding in holdings]
 
 
-def _from_head(section: Section) -> Holding:
-    code = section.text.partition("\n")[2]
-    action = Action(Verb(section.verb), section.path, section.path, written=code)
-    return Holding(action, section.path, code, section.first_ref, replaced=section.stale)
+def _held_by(exchange: Exchange, index: int, view: View) -> list[Holding]:
+    action, result = exchange.action, exchange.result
+    if action.verb is Verb.READ and result.key not in view.treatment(index).edits and not result.media:
+        return [Holding(action.verb, action.path, result.text, result.ref, index, action.lines)]
+    # What a shell command wrote is seldom quoted: such agents edit by writing again.
+    if len(action.written) >= _SHORTEST_CODE and action.written != action.subject and index >= view.cut:
+        return [Holding(action.verb, action.path, action.written, exchange.call.ref, index)]
+    return []
 
 
-def _update(holdings: list[Holding], later: Exchange) -> None:
+def _mark_replaced(holdings: list[Holding], later: Exchange) -> None:
     action = later.action
-    quote = max(map(str.strip, action.quoted.split("\n")), key=len)
     for holding in holdings:
-        if holding.ref > later.call.ref:
-            continue
-        if not holding.path and len(quote) >= 20 and quote in holding.text:
-            holding.path = action.path  # a command's output turns out to be a view of this file
-        if holding.replaced or not same_file(holding.path, action.path):
+        if holding.replaced or holding.ref > later.call.ref:
             continue
         if action.verb is Verb.READ:
             # A client may answer a repeated read with a line saying that nothing has changed.
-            covers = action.lines in ("", holding.action.lines) and 2 * len(later.result.text) >= len(holding.text)
-            holding.replaced = covers and not holding.written
+            covers = action.lines in ("", holding.lines) and 2 * len(later.result.text) >= len(holding.text)
+            replaces = covers and not holding.written
         else:
-            holding.replaced = action.verb is Verb.WRITE or holding.text.strip() in action.quoted
-
-
-def _name(path: str) -> str:
-    return path.rpartition("/")[2]
+            replaces = action.verb is Verb.WRITE or holding.text.strip() in action.quoted
+        holding.replaced = replaces and same_file(holding.path, action.path)

@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 
 from bili_addon.fold.actions import Verb
-from bili_addon.fold.history import Exchange, History, Kind, Turn
+from bili_addon.fold.history import Exchange, History, Turn
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import View
 
@@ -42,17 +42,17 @@ def standing(history: History, shown: list[int], terms: Terms, optional: bool = 
 
 def _series(turn: Turn, terms: Terms) -> list[tuple[object, set[int], int]]:
     """Things of which the newest stays: what names the series, the refs, and the weight that counts to the share."""
-    found: list[tuple[object, set[int], int]] = [
-        (part.text or part.tool, {0}, part.weight) for part in turn.of(Kind.RULE)
-    ]
+    found: list[tuple[object, set[int], int]] = [(part.text or part.tool, {0}, part.weight) for part in turn.rules]
     for exchange in turn.exchanges:
-        refs = {exchange.call.ref, exchange.result.ref}
-        if _matches(exchange, terms.protected_tools):
-            found.append((exchange.call.ref, refs, 0))
-        elif exchange.action.verb is Verb.PLAN or _matches(exchange, terms.protected_latest_tools):
-            found.append(((exchange.call.tool, bool(exchange.call.arguments)), refs, 0))
-        elif exchange.action.verb is Verb.SKILL:  # some clients put the skill's text beside the result
-            found.append(((Verb.SKILL, exchange.action.subject), {part.ref for part in turn.parts}, turn.weight))
+        call, result, verb = exchange.call, exchange.result, exchange.action.verb
+        if terms.protected_tools and _matches(exchange, terms.protected_tools):
+            found.append((call.ref, {call.ref, result.ref}, 0))
+        elif terms.protected_latest_tools and _matches(exchange, terms.protected_latest_tools):
+            found.append((call.tool, {call.ref, result.ref}, 0))
+        elif verb is Verb.PLAN:  # often in both the call and its result; one copy is enough
+            found.append((call.tool, {call.ref if 2 * call.weight > result.weight else result.ref}, 0))
+        elif verb is Verb.SKILL:  # some clients put the skill's text beside the result
+            found.append(((verb, exchange.action.subject), {part.ref for part in turn.parts}, turn.weight))
     return found
 
 

@@ -51,6 +51,7 @@ class Visit:
         self.loop = ""
         self.transcript_of: State | None = None
         self.upset = self._upset()
+        self._weighed: tuple[View | None, int] = (None, 0)
 
     @property
     def conversation(self) -> str:
@@ -103,7 +104,9 @@ class Visit:
         return Moment(self.history, self.view, self.meter, self.terms(), self.fixed_weight, cold=self.cold)
 
     def weight(self, extras: Extras = PLAIN) -> int:
-        return self.fixed_weight + self.view.weight(self.history) + rounds_weight(extras.rounds)
+        if self._weighed[0] is not self.view:
+            self._weighed = (self.view, self.fixed_weight + self.view.weight(self.history))
+        return self._weighed[1] + rounds_weight(extras.rounds)
 
     def size(self, extras: Extras = PLAIN) -> int:
         return self.meter.estimate(self.weight(extras), self.meter.bytes_per_token(self.prior_ratio))

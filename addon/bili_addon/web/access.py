@@ -12,7 +12,7 @@ from bili_addon.transport.hosts import is_loopback
 from bili_addon.transport.replies import error_reply
 
 # These hold no conversation text and change nothing. Every other endpoint needs the secret.
-OPEN_PATHS = frozenset({"/__bili/health", "/__bili/status", "/__bili/stats"})
+OPEN_PATHS = frozenset({"/__bili/", "/__bili/health", "/__bili/status", "/__bili/stats"})
 
 
 class Access:

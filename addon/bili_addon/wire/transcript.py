@@ -59,7 +59,7 @@ class Transcript:
         return len(self.spans)
 
     def __getitem__(self, index: int) -> Turn:
-        return self.parsed(index).turn
+        return (self._parsed.get(index) or self.parsed(index)).turn
 
     def ref_at(self, index: int) -> int:
         return self.base_ref + (self.spans[index - 1].refs if index else 0)

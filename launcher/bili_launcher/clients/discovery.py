@@ -48,9 +48,9 @@ class Findings:
 
 
 def discover(client: Client, arguments: Sequence[str] = ()) -> Findings:
-    adopted = dict(_read(client.adopted))
-    overriding = {file: text for file, text in _read(client.overriding) if file not in adopted}
-    files = dict(_read(client.files)) | overriding | adopted
+    adopted = dict(read_settings(client.adopted))
+    overriding = {file: text for file, text in read_settings(client.overriding) if file not in adopted}
+    files = dict(read_settings(client.files)) | overriding | adopted
     texts = [*files.values(), *(os.environ.get(name, "") for name in client.inline), *_option_texts(arguments)]
     variables = [(name, value) for name, value in os.environ.items() if name.isupper()]
     settings = [*variables, *(setting for text in texts for setting in _settings_in(text))]
@@ -67,7 +67,7 @@ def expand(text: str) -> str:
     return REFERENCE.sub(lambda found: os.environ.get(found[1] or found[3] or found[4]) or found[2] or "", text)
 
 
-def _read(patterns: Sequence[str]) -> Iterator[tuple[Path, str]]:
+def read_settings(patterns: Sequence[str]) -> Iterator[tuple[Path, str]]:
     here = Path.cwd()
     for pattern in patterns:
         if (required := re.match(r"\$\{(\w+):-\}", pattern)) and not os.environ.get(required[1]):

@@ -19,7 +19,7 @@ from bili_certs.authority import Authority
 from bili_launcher import lanes, shims
 from bili_launcher.clients import CLIENTS
 from bili_launcher.clients.client import Client
-from bili_launcher.clients.discovery import _read, discover
+from bili_launcher.clients.discovery import discover, read_settings
 from bili_launcher.doctor.finding import Finding, Verdict
 
 _COMPRESSOR = re.compile(r"billion-context(-pi)?(?![\w/-])|opencode-acp|opencode-dcp|headroom|cliffcompaction")
@@ -107,7 +107,7 @@ def _client(client: Client, program: str) -> Iterator[Finding]:
         if url.path.startswith("/bili/"):
             detail = f"a base URL leads to the compressor at {url.hostname}:{url.port}, past its own lane"
             yield Finding(client.name, Verdict.WARNING, detail, "put the provider's own URL back, to use bili-launch")
-    for file, text in dict(_read([*client.files, *client.overriding, *client.adopted])).items():
+    for file, text in dict(read_settings([*client.files, *client.overriding, *client.adopted])).items():
         if other := _COMPRESSOR.search(text):
             detail = f"{file} names {other[0]}, another compressor"
             yield Finding(client.name, Verdict.WARNING, detail, "remove it, or the history may be compressed twice")
