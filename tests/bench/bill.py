@@ -13,7 +13,7 @@ from tests.bench.rig import Bili, Clock
 from tests.bench.upstream import Upstream
 
 LENGTHS, QUICK_LENGTHS = (90, 110, 140, 170, 240, 450), (100,)
-SHORT_HISTORIES = (6000, 12_000, 20_000, 27_000)  # tokens, on top of a fixed prompt of 12K
+SHORT_HISTORIES = (6000, 12_000, 20_000, 24_000, 26_000, 27_000)  # tokens, on top of a fixed prompt of 12K
 MOST_REREADS = 5.6
 # All are held to one window, so that only the prices differ.
 REGIMES = (
@@ -96,12 +96,14 @@ def _row(name, tally, floor):
 
 
 def _short(report, upstream):
-    extra = []
+    rows = []
     for tokens in SHORT_HISTORIES:
-        steps = invent(tokens, 100)
-        steps = steps[: sum(total <= tokens for total in accumulate(step.tokens for step in steps))]
-        extra.append(100 * (_through_bili(upstream, [steps]).bill / _alone(upstream, [steps]).bill - 1))
-    report.figure(f"Extra cost of a conversation that ends below 40K, %, worst of {len(extra)}", max(extra), "<=", 3)
+        work = invent(tokens, 100)
+        steps = work[: sum(total <= tokens for total in accumulate(step.tokens for step in work))]
+        alone, ours = _alone(upstream, [steps]), _through_bili(upstream, [steps])
+        rows.append({"calls": len(steps), "ends at": alone.contexts[-1], "extra %": 100 * (ours.bill / alone.bill - 1)})
+    report.table("Short conversations", rows)
+    report.figure("Extra cost of one that ends below 40K, %, at worst", max(row["extra %"] for row in rows), "<=", 3)
 
 
 def _regimes(report, upstream, steps):

@@ -85,7 +85,7 @@ def _calls(report, upstream, bili, calls, events):
             rows.append(
                 row | {"first sight ms": first, "CPU ms/event": _event_cost(upstream, bili, route, body, events)}
             )
-    report.table("Added to a call, on a small and a large history", rows)
+    report.table("Added to a direct call over TLS, on a small and a large history", rows)
     report.figure("CPU a streamed event, ms, at worst", max(row["CPU ms/event"] for row in rows), "<", 0.3)
 
 

@@ -128,6 +128,8 @@ def _judge(report, tally, rows, raw):
     report.figure("Largest context", max(tally.contexts), "<", WINDOW)
     report.level("Mean context", [row["mean context"] for row in rows])
     report.level("Mean head", [row["mean head"] for row in rows])
+    # Passing through moves the bytes in and out again, and a bare server only reads them. Folding lies between.
+    report.figure("A call beyond a bare server, last stretch, ms", rows[-1]["call ms"] - rows[-1]["bare ms"])
     first, last = (row["call ms"] - row["passthrough ms"] for row in (rows[0], rows[-1]))
     report.figure("A call beyond --passthrough, first stretch, ms", first)
     report.figure("A call beyond --passthrough, last stretch, ms", last, "<=", first + NOISE_MS)

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, StrMethodFormatter
 
 HISTORY, CONTEXT, QUIET = "#b3541e", "#1f6fb2", "#666666"
-CLOSE_UP = 250
+CLOSE_UP = 150
 
 
 def draw(path, raw, contexts, window):

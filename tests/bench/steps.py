@@ -51,7 +51,7 @@ def read_trace(path):
             now = record.get("t") or clock
             step = Step(said, record["text"].strip() or ("" if calls else "Done."), calls, pause=now - clock)
             _find_quotes(step, seen)
-            seen += [text for call in calls for _, text in _strings(call.arguments)]
+            seen += [text for call in calls for _, text in _strings(call)]
             steps.append(step)
             said, clock = [], now
     if not steps:
@@ -61,7 +61,7 @@ def read_trace(path):
 
 def _find_quotes(step, seen):
     for call in step.calls:
-        strings = list(_strings(call.arguments))
+        strings = _strings(call)
         lines = [line.strip() for key, text in strings if key in OLD_TEXT_KEYS for line in text.splitlines()]
         longest = max(lines, key=len, default="")
         if len(longest) >= SHORTEST_QUOTE and (source := next((s for s in reversed(seen) if longest in s), None)):
@@ -70,12 +70,8 @@ def _find_quotes(step, seen):
             return
 
 
-def _strings(value, key=""):
-    if isinstance(value, str):
-        yield key, value
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            yield from _strings(item, name)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _strings(item, key)
+def _strings(call):
+    """The arguments that are text, at any depth, with their names."""
+    pairs = []
+    json.loads(call.text, object_pairs_hook=pairs.extend)
+    return [(key, value) for key, value in pairs if isinstance(value, str)]
