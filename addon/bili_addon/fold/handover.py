@@ -17,7 +17,9 @@ def is_transcript(text: str, samples: Iterable[Turn]) -> bool:
 
 def shortened(transcript: str, view: View, weight: int) -> str:
     """Both ends, which hold the client's instructions and the newest steps, around our summaries of the middle."""
-    middle = "\n\n".join(["[The middle of this transcript is given as summaries.]", *view.head_texts(), view.desk])
+    middle = "\n\n".join(
+        ["[The middle of this transcript is given as summaries.]", *view.head_texts(), *view.desk_texts()]
+    )
     length = max(weight - weigh(middle), weight // 4) * len(transcript) // weigh(transcript)
     opening = int(length * _OPENING_SHARE)
     ending = transcript[len(transcript) - length + opening :]

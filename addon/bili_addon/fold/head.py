@@ -20,14 +20,17 @@ _TOP_TIER = 3
 
 _PREFACE = (
     "[Folded history. The user did not write this part. It is the record of earlier steps of this conversation, and "
-    "asks for nothing new. Every original is intact{recall}. After it come older steps that are still of use, then "
-    "the newest steps in full.]"
+    "asks for nothing new. Code is shown as it was written then. After it come older steps that are still of use, "
+    "then the newest steps in full. Every original is intact{recall}]"
 )
-_RECALL = ": search_context finds it, and decompress restores it by its ref"
+_RECALL = (
+    ". Before redoing work or guessing at a detail, call search_context with a few keywords, or decompress with a ref "
+    "or a range of refs, and `lines` or a `pattern` for a part of it. For a file's present state, read it again."
+)
 
 
 def preface(fold: int, has_tools: bool) -> Section:
-    return Section(Holds.NOTE, _PREFACE.format(recall=_RECALL if has_tools else ""), fold)
+    return Section(Holds.NOTE, _PREFACE.format(recall=_RECALL if has_tools else "."), fold)
 
 
 def words(part: Part, fold: int, terms: Terms) -> Section:

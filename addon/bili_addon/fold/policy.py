@@ -133,12 +133,11 @@ def _within_limits(moment: Moment, chosen: Plan, prospect: Prospect) -> Plan:
             view = rewrite(history, moment.view, terms, Depth(_stubs_room(moment), working_set), draft)
             if reached - (smaller := moment.size(view)) >= (1 if chosen.fold else terms.worthwhile):
                 chosen, reached = _folded(moment, view, Step.SUMMARY if draft else step, size, draft), smaller
-    loses_turns = chosen.view.covered > moment.view.covered
-    wait = moment.pending and size > terms.pressure and (loses_turns or reached > terms.emergency)
     if reached > terms.emergency:
         view = emergency.squeeze(history, moment.view, terms, moment.size, terms.pressure, draft)
         chosen = chosen if view is moment.view else _folded(moment, view, Step.EMERGENCY, size, draft)
-    return replace(chosen, wait=wait)
+    loses_turns = chosen.view.covered > moment.view.covered
+    return replace(chosen, wait=moment.pending and size > terms.pressure and loses_turns)
 
 
 def _folded(moment: Moment, view: View, step: Step, size: int, draft: Draft | None = None) -> Plan:

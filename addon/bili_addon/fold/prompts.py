@@ -43,17 +43,12 @@ unclear. Stop when the task is done and verified."""
 _DEFAULT = Pack(
     name="default",
     guide="",
+    # Every call of every conversation pays for these words; the head says more once there is something to recall.
     tool_descriptions={
-        "compress": "Replace old steps of this conversation with your summary. You will be asked when it is due.",
-        "decompress": (
-            "Restore folded history exactly: a ref (m00042), a range of refs or a summary (b3). "
-            "It shows what was true then; read the file again for its present state."
-        ),
-        "search_context": (
-            "Search all earlier messages and tool output, folded ones too, by keywords. "
-            "Returns lines with refs. Use it before redoing work."
-        ),
-        "acp_status": "Show the context budget and what can be compressed.",
+        "compress": "Summarise old steps, when asked to.",
+        "decompress": "Restore folded history by ref (m00042) or summary (b3). lines: 10-40.",
+        "search_context": "Find lines in all earlier messages and tool output.",
+        "acp_status": "Show the context budget.",
     },
     summary_rules=_SUMMARY_RULES,
     distil_rules=_DISTIL_RULES,
@@ -65,10 +60,10 @@ PACKS = {
         _DEFAULT,
         name="lean",
         tool_descriptions={
-            "compress": "Summarise old steps when asked.",
-            "decompress": "Restore a ref (m00042) or summary (b3).",
-            "search_context": "Search folded history.",
-            "acp_status": "Show the context budget.",
+            "compress": "Use when asked.",
+            "decompress": "Restore a ref.",
+            "search_context": "Search history.",
+            "acp_status": "Context size.",
         },
     ),
     "strict": replace(_DEFAULT, name="strict", guide=_STRICT_GUIDE, checkpoint_every=5),

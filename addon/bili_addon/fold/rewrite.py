@@ -111,8 +111,8 @@ def _with_desk(history: History, view: View, terms: Terms, depth: Depth, draft: 
     leaving = (history[turn] for turn in range(max(view.cut, cut - _LONGEST_INDEX_PASS), cut))
     entries = index.extended(view.index, leaving, terms.weight(terms.room * _INDEX_SHARE * depth.head_scale))
     checkpoint = (draft and draft.checkpoint) or view.checkpoint
-    shown = f"[Checkpoint, as of the newest summary]\n{checkpoint}" if checkpoint else ""
-    desk = "\n\n".join(text for text in (shown, index.text(entries)) if text)
+    desk: tuple[str, ...] = ("[Checkpoint, as of the newest summary]", checkpoint, "") if checkpoint else ()
+    desk += (index.text(entries),) if entries else ()
     return replace(view, desk=desk, checkpoint=checkpoint, index=entries)
 
 

@@ -23,17 +23,11 @@ def _object(required: list[str], **properties: Json) -> Json:
     return {"type": "object", "properties": properties, **({"required": required} if required else {})}
 
 
-_ENTRY = _object(["startId", "endId", "summary"], startId=_TEXT, endId=_TEXT, summary=_TEXT)
+_ENTRY = _object([], startId=_TEXT, endId=_TEXT, summary=_TEXT)
 _PARAMETERS = {
     "compress": _object(["content"], content={"type": "array", "items": _ENTRY}, checkpoint=_TEXT),
-    "decompress": _object(
-        ["blockId"],
-        blockId=_TEXT,
-        lines={**_TEXT, "description": "As 10-40"},
-        pattern={**_TEXT, "description": "Only lines with this text"},
-        page=_NUMBER,
-    ),
-    "search_context": _object(["query"], query=_TEXT, limit=_NUMBER),
+    "decompress": _object(["blockId"], blockId=_TEXT, lines=_TEXT, pattern=_TEXT, page=_NUMBER),
+    "search_context": _object(["query"], query=_TEXT),
     "acp_status": _object([]),
 }
 

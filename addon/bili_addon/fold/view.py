@@ -93,7 +93,7 @@ class View:
     tools: tuple[Tool, ...]
     folds: int = 0
     head: tuple[Section, ...] = ()
-    desk: str = ""  # checkpoint and index: rewritten by each fold, so it follows the head's cache breakpoint
+    desk: tuple[str, ...] = ()  # checkpoint and index: each fold rewrites them, so they follow the cache breakpoint
     checkpoint: str = ""
     index: tuple[Entry, ...] = ()
     cut: int = 1  # turns before this one have left the view, but for the opening and `kept`
@@ -121,6 +121,9 @@ class View:
         groups = groupby(self.head, key=lambda section: section.fold)
         return ["\n\n".join(section.text for section in group) for _, group in groups]
 
+    def desk_texts(self) -> list[str]:
+        return ["\n".join(self.desk).strip()] if self.desk else []
+
     @cached_property
     def head_weight(self) -> int:
         return sum(weigh(section.text) for section in self.head)
@@ -136,7 +139,7 @@ class View:
 
     def weight(self, history: History) -> int:
         turns = sum(self.turn_weight(history, index) for index in self.shown(len(history)))
-        return self.head_weight + len(self.desk) + turns
+        return self.head_weight + sum(map(len, self.desk)) + turns
 
     def passages(self, turns: Mapping[int, Turn]) -> Iterator[tuple[str, int, str]]:
         """What the model sees, for people to read: kind, ref (0 for what we added) and text."""
@@ -151,7 +154,7 @@ class View:
                     yield part.kind, part.ref, part.content
             yield from (("notice", 0, notice) for notice in treatment.notices)
             if index == 0:
-                yield from (("summary", 0, text) for text in [*self.head_texts(), self.desk] if text)
+                yield from (("summary", 0, text) for text in [*self.head_texts(), *self.desk_texts()])
 
 
 def rounds_weight(rounds: tuple[Round, ...]) -> int:

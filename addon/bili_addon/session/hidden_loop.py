@@ -34,7 +34,7 @@ class HiddenLoop:
         self._visit, self._wire = visit, visit.wire
         self._splicer = visit.wire.splicer(visit.tools)
         silence = visit.services.config.network.stream_keep_alive_ms / 1000
-        self._outlet = Outlet(request, lambda: self._splicer.keep_alive(), silence)
+        self._outlet = Outlet(request, self._splicer, silence)
         self._settlement = Settlement(visit)
         self._extras = Extras()
         self._toolbox: Toolbox | None = None
@@ -77,7 +77,7 @@ class HiddenLoop:
             if self.bodies:
                 self._splicer.begin_round()
             else:
-                self._splicer = self._wire.splicer(visit.tools)
+                self._splicer = self._outlet.splicer = self._wire.splicer(visit.tools)
             call = await visit.upstream_call(self._extras)
         return outcome
 

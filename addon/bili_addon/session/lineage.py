@@ -35,10 +35,10 @@ class Record:
     conversation: Conversation
     blocks: tuple[Block, ...] = ()
 
-    def save_turns(self, db: sqlite3.Connection) -> int:
+    def save_turns(self, db: sqlite3.Connection, turns: int | None = None) -> int:
         key_of = partial(turn_key, self.state.line, self.history)
         known = (self.earlier.meter.turns, self.earlier.tip)
-        return originals.save_turns(db, self.conversation.id, self.history, key_of, known)
+        return originals.save_turns(db, self.conversation.id, self.history, key_of, known, turns or len(self.history))
 
 
 class Lineage:
@@ -109,6 +109,8 @@ class Lineage:
             turn = record.save_turns(db)
             for block in record.blocks:
                 originals.save_block(db, turn, block)
+            if record.blocks:
+                states.remove_draft(db, record.earlier.meter.asked)
             conversations.save(db, record.conversation, states.save(db, state, self._view_key(db, name, state.view)))
 
         return save

@@ -2,17 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from aiohttp import web
 from multidict import CIMultiDict
 
+from bili_addon.wire.base import Splicer
+
 
 class Outlet:
-    def __init__(self, request: web.BaseRequest, keep_alive: Callable[[], bytes], silence_seconds: float) -> None:
+    def __init__(self, request: web.BaseRequest, splicer: Splicer, silence_seconds: float) -> None:
         self._request = request
-        self._keep_alive = keep_alive
+        self.splicer = splicer
         self._silence_seconds = silence_seconds
         self._response: web.StreamResponse | None = None
         self._unsent = b""
@@ -53,6 +54,7 @@ class Outlet:
     def close(self) -> None:
         if self._watch:
             self._watch.cancel()
+            self._watch = None
 
     async def _open(self) -> web.StreamResponse:
         if not self._response:
@@ -67,4 +69,4 @@ class Outlet:
                 if time.monotonic() >= self._written_at + self._silence_seconds:
                     self._written_at = time.monotonic()
                     data, self._unsent = self._unsent, b""
-                    await response.write(data or self._keep_alive())
+                    await response.write(data or self.splicer.keep_alive())

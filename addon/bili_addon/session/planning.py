@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from bili_addon import vocabulary
 from bili_addon.fold import emergency, handover, policy, recall, steering
@@ -119,6 +120,9 @@ async def _adopt(visit: Visit, plan: Plan, is_new: bool) -> None:
 
 async def _save(visit: Visit, blocks: tuple[Block, ...]) -> None:
     record, lineage = visit.record(blocks=blocks), visit.services.lineage
+    # A history seen for the first time is stored in batches, between which other calls and lanes can write.
+    for turns in range(visit.earlier.meter.turns + _MANY_TURNS, len(visit.history), _MANY_TURNS):
+        await visit.services.store.write(partial(record.save_turns, turns=turns))
     await visit.services.store.write(lineage.saving(record))
     lineage.remember(record.state)
     visit.history.forget_all_but(visit.view.shown(len(visit.history)))

@@ -61,6 +61,7 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
 def _migrate(db: sqlite3.Connection, file: Path, busy_seconds: float) -> None:
     if _version(db, file) == len(MIGRATIONS):
         return
+    db.execute("PRAGMA page_size = 8192")  # a turn often fills half of a smaller page
     deadline = time.monotonic() + busy_seconds
     while True:
         try:

@@ -32,10 +32,9 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             id INTEGER PRIMARY KEY AUTOINCREMENT, conversation TEXT NOT NULL,
             outline BLOB NOT NULL, hash BLOB NOT NULL, reply TEXT NOT NULL,
             line BLOB NOT NULL, base_ref INTEGER NOT NULL, next_ref INTEGER NOT NULL, tip BLOB NOT NULL,
-            view BLOB NOT NULL, meter BLOB NOT NULL,
-            UNIQUE (outline, hash, reply, conversation)
+            view BLOB NOT NULL, meter BLOB NOT NULL
         )""",
-        "CREATE INDEX states_by_conversation ON states (conversation)",
+        "CREATE INDEX states_by_outline ON states (outline)",
         # Views, the long strings that they share, and summaries that wait for their fold.
         """CREATE TABLE texts (
             conversation TEXT NOT NULL, key BLOB NOT NULL, data BLOB NOT NULL, UNIQUE (key, conversation)

@@ -29,22 +29,23 @@ def save_turns(
     history: History,
     key_of: Callable[[int], bytes],
     known: tuple[int, bytes],
+    turns: int,
 ) -> int:
-    """Store what is missing of a history, and return the id of its last turn.
+    """Store what is missing of the first `turns` turns, and return the id of the last.
 
     `known` is how many turns an earlier state had, and its tip. With none of them in this history, that tip is what
     came before the client's own compaction.
     """
-    start, parent = len(history), None
+    start, parent = turns, None
     while start >= 0:
         keys = [key_of(start - 1)] * (start > 0) + [known[1]] * (start == known[0])
         if parent := next(filter(None, (_find(db, key) for key in keys)), None):
             break
         start -= 1
     last: int = parent["id"] if parent else 0
-    if start < len(history):
+    if start < turns:
         branch = _branch(db, conversation, parent)
-        for position in range(max(start, 0), len(history)):
+        for position in range(max(start, 0), turns):
             turn = _stored(history[position], position)
             row = (key_of(position), branch, position, history.ref_at(position), codec.pack(turn.parts))
             insert = "INSERT INTO turns (key, branch, position, first_ref, data) VALUES (?, ?, ?, ?, ?)"

@@ -11,7 +11,7 @@ from bili_addon.fold.summary import Draft
 from bili_addon.fold.view import View
 from bili_addon.store import codec
 
-_SHARED_FROM = 200  # characters; longer strings and fields are stored once for all the views of a conversation
+_SHARED_FROM = 140  # characters; longer strings and fields are stored once for all the views of a conversation
 _SHARED = "\0shared"
 
 
@@ -62,7 +62,8 @@ def save_view(db: sqlite3.Connection, conversation: str, view: View, previous: S
 def save(db: sqlite3.Connection, state: State, view_key: bytes) -> int:
     mark = state.mark
     row = (mark.conversation, mark.outline, mark.hash, mark.reply, state.line, state.base_ref, state.next_ref)
-    insert = """INSERT OR REPLACE INTO states
+    db.execute("DELETE FROM states WHERE conversation = ? AND outline = ? AND hash = ? AND reply = ?", row[:4])
+    insert = """INSERT INTO states
         (conversation, outline, hash, reply, line, base_ref, next_ref, tip, view, meter)
         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
     return db.execute(insert, (*row, state.tip, view_key, codec.pack(state.meter))).lastrowid or 0
@@ -92,6 +93,10 @@ def save_draft(db: sqlite3.Connection, conversation: str, name: str, draft: Draf
     _put(db, conversation, draft, name.encode())
 
 
+def remove_draft(db: sqlite3.Connection, name: str) -> None:
+    db.execute("DELETE FROM texts WHERE key = ?", (name.encode(),))
+
+
 def load_draft(db: sqlite3.Connection, name: str) -> Draft | None:
     row = db.execute("SELECT data FROM texts WHERE key = ?", (name.encode(),)).fetchone()
     return codec.typed(codec.unpack(row["data"]), Draft) if row else None
@@ -118,7 +123,7 @@ def _sharing(db: sqlite3.Connection, conversation: str, value: Any, whole: bool 
     if isinstance(value, dict):
         value = {key: _sharing(db, conversation, item) for key, item in value.items()}
     elif isinstance(value, list):
-        value = [_sharing(db, conversation, item) for item in value]
+        value = [_sharing(db, conversation, item, whole) for item in value]
     size = len(value) if isinstance(value, str) else len(codec.dumps(value)) if whole else 0
     return {_SHARED: _put(db, conversation, value).hex()} if size >= _SHARED_FROM else value
 

@@ -69,7 +69,7 @@ def _opening(request: Request, view: View, tools: Mapping[str, Tool], mark: Json
     if parsed.rendered_for != wanted:
         messages = _treated(request, view, 0)
         if view.head or mark:
-            wire.add_head(messages, view.head_texts(), [view.desk] if view.desk else [], mark)
+            wire.add_head(messages, view.head_texts(), view.desk_texts(), mark)
         if carried and (definitions := wire.opening_tools(messages)) is not None:
             definitions[:] = wire.add_tools(definitions, carried)
         parsed.rendered_for, parsed.rendered = wanted, dump(messages)[1:-1]
