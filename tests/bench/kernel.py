@@ -82,7 +82,7 @@ class Session:
         weight = FIXED_WEIGHT + self.view.weight(self.history)
         self.meter = replace(plan.meter.after_report(weight, terms.tokens(weight), measured=True), turns=turns)
         self.contexts.append(terms.tokens(weight))
-        self.heads.append(terms.tokens(sum(map(len, [*self.view.head_texts(), self.view.desk]))))
+        self.heads.append(terms.tokens(sum(map(len, [*self.view.head_texts(), *self.view.desk]))))
         self.raw += terms.tokens(self.history[turns - 1].weight)
         self.cumulative_raw += self.raw
         self.sent += self.contexts[-1]

@@ -55,6 +55,12 @@ def test_beyond_their_share_the_longest_old_messages_become_restorable_stubs(rig
     assert rig.use("decompress", {"blockId": "m00008"}).text == pastes[0]
 
 
+def test_a_long_message_stays_whole_while_it_is_the_one_being_worked_on(rig):
+    rig.say(bulk("a specification", 400))
+    rig.work_until_folded(3)
+    assert bulk("a specification", 400) in rig.prompts[-1].text
+
+
 def test_only_the_newest_checkpoint_is_in_view_and_the_user_can_print_it(rig_for, own_proxy):
     rig = rig_for("anthropic", own_proxy)
     rig.work_until_folded(2)

@@ -14,9 +14,10 @@ type Head = tuple[Section, ...]
 
 # Shares of the room.
 BLOCKS_SHARE, WORDS_SHARE = 0.1, 0.2
-_POINTERS_SHARE = 0.03
+_POINTERS_SHARE, _LONGEST_MESSAGE_SHARE = 0.03, 0.5
 _SWEEP_SHARE = 0.3  # of the head
-_TOP_TIER = 3
+_TOP_TIER, _TOP_TIER_PART = 3, 0.6  # of the blocks' share
+_UNDISTILLED = 2.5  # times their share, that blocks may reach while the model does not distil them
 
 _PREFACE = (
     "[Folded history. The user did not write this part. It is the record of earlier steps of this conversation, and "
@@ -34,9 +35,8 @@ def preface(fold: int, has_tools: bool) -> Section:
 
 
 def words(part: Part, fold: int, terms: Terms) -> Section:
-    """A message that alone would take most of the share gives way at once."""
     said = own_words(part.text)
-    if part.media or weigh(said) > terms.weight(terms.room * WORDS_SHARE / 2):
+    if part.media or weigh(said) > terms.weight(terms.room * _LONGEST_MESSAGE_SHARE):
         return Section(Holds.POINTER, stub(part, "from the user"), fold, part.ref, part.ref)
     return Section(Holds.WORDS, f"[User, {label(part.ref)}]\n{said}", fold, part.ref, part.ref)
 
@@ -97,16 +97,17 @@ def due_for_distilling(head: Head, terms: Terms) -> list[Section]:
     return chosen if len(chosen) > 1 else []
 
 
-def bounded(head: Head, terms: Terms, scale: float = 1) -> Head:
-    """Keep each kind of section within its share, whatever the model does. Trimming is deep, so that it is rare."""
-    room = terms.weight(terms.room * scale)
-    leaving = _oldest_beyond([s for s in blocks(head) if s.tier == _TOP_TIER], room * BLOCKS_SHARE * 0.6, least=1)
-    leaving += _oldest_beyond(
-        [s for s in blocks(head) if s not in leaving], room * BLOCKS_SHARE * 2.5, least=scale >= 1
-    )
-    said = [section for section in head if section.holds is Holds.WORDS]
+def bounded(head: Head, terms: Terms, scale: float, holds_task: bool) -> Head:
+    """Keep each kind of section within its share, whatever the model does. Trimming is deep, so that it is rare.
+
+    With `holds_task`, the newest user message here is the one being worked on, and stays beyond the share.
+    """
+    room, whole = terms.weight(terms.room * scale), scale >= 1
+    leaving = _oldest_beyond([s for s in blocks(head) if s.tier == _TOP_TIER], room * BLOCKS_SHARE * _TOP_TIER_PART, 1)
+    leaving += _oldest_beyond([s for s in blocks(head) if s not in leaving], room * BLOCKS_SHARE * _UNDISTILLED, whole)
+    said = [section for section in head if section.holds is Holds.WORDS][: -1 if holds_task and whole else None]
     now = max((section.last_ref for section in head), default=0) + 1
-    # The oldest and longest go first: a short rule from the first minute outlasts a long paste from the last hour.
+    # The oldest and longest go first, but a short rule from the first minute outlasts a paste from the last hour.
     said.sort(key=lambda section: -len(section.text) * (now - section.last_ref) ** 0.25)
     leaving += _oldest_beyond(said, room * WORDS_SHARE)
     gone = set(leaving)

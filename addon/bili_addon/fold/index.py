@@ -1,8 +1,6 @@
 """The index: the files and commands that have left the view, newest last, with the refs of their newest traces."""
 
-import posixpath
 from collections.abc import Iterable
-from itertools import groupby
 
 from bili_addon.fold.actions import Verb
 from bili_addon.fold.history import Turn, label, weigh
@@ -30,25 +28,22 @@ def extended(index: tuple[Entry, ...], turns: Iterable[Turn], weight: int) -> tu
     stale = {entry.subject for entry in [e for e in entries.values() if _is_command(e)][:-_MOST_COMMANDS]}
     newest: list[Entry] = []
     for entry in reversed(entries.values()):
-        if entry.subject not in stale and (weight := weight - weigh(_line(entry, entry.subject))) >= 0:
+        if entry.subject not in stale and (weight := weight - weigh(_line(entry))) >= 0:
             newest.append(entry)
     return tuple(reversed(newest))
 
 
 def text(index: tuple[Entry, ...]) -> str:
-    files = sorted((entry for entry in index if not _is_command(entry)), key=lambda e: posixpath.split(e.subject))
-    lines = ["Files in the folded history:"] if files else []
-    for _, group in groupby(files, key=lambda entry: posixpath.dirname(entry.subject)):
-        lines += [_line(entry, entry.subject) for entry in group]
-    if commands := [entry for entry in index if _is_command(entry)]:
-        lines += ["Last commands there:", *(_line(entry, entry.subject) for entry in commands)]
-    return "\n".join(lines)
+    files = sorted(_line(entry) for entry in index if not _is_command(entry))
+    commands = [_line(entry) for entry in index if _is_command(entry)]
+    lists = (("Files in the folded history:", files), ("Last commands there:", commands))
+    return "\n".join("\n".join([title, *lines]) for title, lines in lists if lines)
 
 
 def _is_command(entry: Entry) -> bool:
     return not _COMMAND_VERBS.isdisjoint(entry.refs)
 
 
-def _line(entry: Entry, name: str) -> str:
+def _line(entry: Entry) -> str:
     traces = ", ".join(f"{verb} {label(ref)}" for verb, ref in entry.refs.items())
-    return f"- {name} ({traces}){': ' if entry.outline else ''}{entry.outline}"
+    return f"- {entry.subject} ({traces}){': ' if entry.outline else ''}{entry.outline}"

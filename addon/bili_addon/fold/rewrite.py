@@ -44,7 +44,8 @@ def rewrite(history: History, view: View, terms: Terms, depth: Depth, draft: Dra
     treatments |= {0: view.treatments[0]} if 0 in view.treatments else {}
     code = [holding for holding in staying if holding.written and holding.turn < cut]
     sections = head.with_code(_grown_head(history, view, terms, draft, cut), view.folds + 1, code, files.replaced)
-    sections = head.bounded(sections, terms, depth.head_scale)
+    holds_task = not any(history[turn].of(Kind.SAID) for turn in range(cut, len(history)))
+    sections = head.bounded(sections, terms, depth.head_scale, holds_task)
     folded = replace(
         _with_desk(history, view, terms, depth, draft, cut),
         folds=view.folds + 1,
