@@ -50,8 +50,10 @@ def flags_in(options: Mapping[str, Any]) -> dict[str, Any]:
 def configuration(options: Mapping[str, Any]) -> "Config":
     """The configuration under these options, after saying what in it has no effect."""
     from bili_addon.config import load
+    from bili_addon.config.packs import load_pack
 
     config = load(options.get("config_file"), flags_in(options))
+    load_pack(config.compress.prompt_pack, Path.cwd())  # A misspelt name should stop the launch, not be found later.
     for notice in config.notices:
         say(notice)
     return config

@@ -222,6 +222,7 @@ def test_a_nested_launch_goes_round_the_outer_proxy(tmp_path, monkeypatch):
         (["--budget", "lots", "true"], 2, "60k"),
         (["--config", "missing.json", "true"], 2, "missing.json"),
         (["-F", "socks5://proxy.example", "true"], 2, "SOCKS"),
+        (["--pack", "strcit", "true"], 2, "default, lean, strict"),
         (["--debug"], 2, "name a client"),
         (["start", "--port", "high"], 2, "--port"),
     ],

@@ -23,6 +23,6 @@ _NAMES: dict[type[Section], str] = {
         stripImagesKeepRecent visibilityMarkers
     """,
     Provider: "compactionOptIn compat compressProtocol direct imageBilling imageTokenCap resign",
-    Model: "benefit",
+    Model: "benefit output",
 }
 IGNORED = {section: names.split() for section, names in _NAMES.items()}

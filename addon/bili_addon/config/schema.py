@@ -29,7 +29,7 @@ class Compress(Section):
         None, "The window, which is the base of every share. Unset: the model's own"
     )
     budget: kind.Size | None = setting(
-        None, "The size that the context is kept under. Unset: 30% of the window, at most 100K", "BILI_BUDGET"
+        None, "A ceiling on the context. Unset: a target of 30% of the window, at most 100K", "BILI_BUDGET"
     )
     max_context_limit: kind.Threshold = setting(0.75, "Above this share of the window, fold whatever it costs")
     emergency_threshold_percent: kind.Threshold = setting(
@@ -48,7 +48,7 @@ class Compress(Section):
     checkpoint_every: kind.Count | None = setting(
         None, "Ask for a checkpoint after this many calls; 0 never asks. Unset: the pack decides"
     )
-    auto_recall: kind.Switch = setting(True, "Point the model to folded material that bears on the current turn")
+    auto_recall: kind.Switch = setting(True, "Attach folded lines about what a new user message names")
     loop_watch: kind.Switch = setting(True, "Tell the model when it is repeating itself")
     price_profile: PriceProfile | None = None
 
@@ -75,7 +75,6 @@ class Compress(Section):
 
 class Model(Section):
     context: kind.Window | None = setting(None, "The model's window")
-    output: kind.Tokens | None = setting(None, "The model's longest reply")
     compress: Compress = Field(default_factory=Compress)
 
 

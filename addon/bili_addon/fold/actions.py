@@ -67,6 +67,18 @@ def action_of(tool: str, arguments: dict[str, Any]) -> Action:
     return _command(subject) if subject and not path else Action(Verb.RUN, f"{subject} {path}".strip())
 
 
+def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Every plain value inside some JSON, with the key that it stands under."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from leaves(item, name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from leaves(item, key)
+    else:
+        yield key, value
+
+
 def file_name(path: str) -> str:
     return path.rpartition("/")[2]
 
@@ -113,12 +125,5 @@ def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> str:
     return ""
 
 
-def _strings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield key, value
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            yield from _strings(item, name)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _strings(item, key)
+def _strings(value: Any) -> Iterator[tuple[str, str]]:
+    return ((key, leaf) for key, leaf in leaves(value) if isinstance(leaf, str))

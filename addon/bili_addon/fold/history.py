@@ -2,14 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Protocol
 
-from bili_addon.fold.actions import Action, action_of
+from bili_addon.fold.actions import Action, action_of, leaves
 
 type Json = dict[str, Any]
 
@@ -66,7 +65,9 @@ class Part:
     @cached_property
     def content(self) -> str:
         """The part as plain text. Arguments are not escaped, so that their lines can be searched and quoted."""
-        return "\n".join([self.tool, *_spelled(self.arguments)]) if self.kind is Kind.CALL else self.text
+        if self.kind is not Kind.CALL:
+            return self.text
+        return "\n".join([self.tool, *(f"{key}: {value}" for key, value in leaves(self.arguments))])
 
     @cached_property
     def weight(self) -> int:
@@ -200,14 +201,3 @@ def identify(turn: Turn, before: bytes, outline_before: bytes) -> tuple[bytes, b
         if part.numbered and part.kind is not Kind.RESULT:
             outline.update(facts + encode(words))
     return exact.digest(), outline.digest()
-
-
-def _spelled(value: Any, name: str = "") -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _spelled(item, key)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _spelled(item, name)
-    else:
-        yield f"{name}: {value}"

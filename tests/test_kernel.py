@@ -1,0 +1,115 @@
+"""The kernel alone, where a whole proxy would only hide the figures."""
+
+from dataclasses import replace
+
+import pytest
+
+from bili_addon.fold import policy, summary
+from bili_addon.fold.actions import Verb, action_of
+from bili_addon.fold.history import Kind, Part, label, numbered_turn, own_words
+from bili_addon.fold.meter import Meter
+from bili_addon.fold.prompts import PACKS
+from bili_addon.fold.terms import Prices, Terms
+from bili_addon.fold.view import View
+
+STATIC = 12_000
+
+
+class Conversation(list):
+    """A history, with a model that answers each request for a summary by the next call."""
+
+    def __init__(self, **terms):
+        self.terms = Terms(**{"window": 1_000_000, "static": STATIC} | terms)
+        self.view, self.meter, self.draft = View(PACKS["default"], ()), Meter(), None
+        self.refs, self.folds, self.sizes = [1], [], []
+        self.call([Part(Kind.SAID, "The task.")])
+
+    def ref_at(self, index):
+        return self.refs[index]
+
+    def work(self, calls, tokens=1000, **moment):
+        for _ in range(calls):
+            call = Part(Kind.CALL, call_id="1", tool="bash", arguments={"command": f"step {len(self)}"})
+            self.call([call, Part(Kind.RESULT, f"{len(self)}\n".ljust(self.terms.weight(tokens), "x"), "1")], **moment)
+        return self
+
+    def call(self, parts, **facts):
+        turn, next_ref = numbered_turn(parts, self.refs[-1])
+        self.append(turn)
+        self.refs.append(next_ref)
+        moment = policy.Moment(self, self.view, self.meter, self.terms, self.terms.weight(STATIC), self.draft, **facts)
+        plan = policy.plan(moment)
+        self.view, self.meter = plan.view, replace(plan.meter, turns=len(self))
+        self.folds += [plan.fold] * bool(plan.fold)
+        self.sizes.append(moment.size(plan.view))
+        if ask := plan.ask:
+            entry = {"startId": label(ask.refs[0]), "endId": label(ask.refs[-1] - 1), "summary": "Work. " * 50}
+            self.draft, self.meter = summary.accept(ask, entry), replace(self.meter, asked="a name")
+        elif not self.meter.asked:
+            self.draft = None
+
+
+def test_the_cheaper_the_cache_the_rarer_the_folds():
+    counts = [len(Conversation(prices=Prices(read=read)).work(400).folds) for read in (0.025, 0.05, 0.1, 0.2)]
+    assert counts == sorted(set(counts))
+
+
+def test_an_expired_cache_makes_a_fold_free():
+    warm, cold = (Conversation(prices=Prices(read=0.025)).work(35).work(1, cold=cold) for cold in (False, True))
+    assert (warm.folds, [fold.step for fold in cold.folds]) == ([], [policy.Step.STUB])
+    assert cold.sizes[-1] < STATIC + 12_000
+
+
+def test_the_context_stays_below_a_price_step():
+    assert max(Conversation(prices=Prices(read=0.01), price_step=70_000).work(300).sizes) <= 70_000
+
+
+def test_protected_turns_that_fill_the_budget_cause_no_shallow_folds():
+    conversation = Conversation(window=80_000).work(60, tokens=4000)
+    assert all(fold.before - fold.after > 12_000 for fold in conversation.folds)
+    assert max(conversation.sizes) < 60_000
+
+
+def test_a_summary_that_has_waited_is_added_to_rather_than_thrown_away():
+    conversation = Conversation(prices=Prices(read=0.025)).work(35)
+    ask = summary.offer(conversation, conversation.view, 10, conversation.terms)
+    conversation.draft = summary.accept(ask, {"startId": "m2", "endId": label(ask.refs[-1] - 1), "summary": "Early."})
+    conversation.meter = replace(conversation.meter, asked="a name")
+    early, late = conversation.work(60).folds[0].blocks
+    assert (early.summary, late.first_ref) == ("Early.", early.last_ref + 1)
+
+
+def test_estimates_are_anchored_on_reports_and_learn_their_ratio():
+    meter = Meter()
+    for step in range(1, 40):
+        meter = meter.after_report(100_000 + step * 4000, 20_000 + step * 2000, measured=True)
+    ratio = meter.bytes_per_token(3.3)
+    assert ratio == pytest.approx(2, abs=0.1)
+    assert meter.estimate(meter.sent_weight + 2000, ratio) == pytest.approx(meter.sent_tokens + 1000, abs=50)
+    assert not meter.after_report(400_000, 4096, measured=True).measured
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "verb", "locator"),
+    [
+        ("Read", {"file_path": "/a/b.py", "offset": 10, "limit": 5}, Verb.READ, "/a/b.py lines 10-14"),
+        ("view", {"path": "b.py", "view_range": [3, 9]}, Verb.READ, "b.py lines 3-9"),
+        ("edit", {"filePath": "b.py", "oldString": "a", "newString": "b"}, Verb.EDIT, "b.py"),
+        ("MultiEdit", {"file_path": "b.py", "edits": [{"old_string": "a", "new_string": "b"}]}, Verb.EDIT, "b.py"),
+        ("apply_patch", {"input": "*** Begin Patch\n*** Update File: b.py\n-a\n+b"}, Verb.EDIT, "b.py"),
+        ("write_file", {"file_path": "b.py", "content": "x"}, Verb.WRITE, "b.py"),
+        ("shell", {"command": ["sed", "-n", "1,9p", "b.py"]}, Verb.READ, "sed -n 1,9p b.py"),
+        ("grep", {"pattern": "TODO", "path": "src"}, Verb.RUN, "TODO src"),
+        ("webfetch", {"url": "https://example.com/a"}, Verb.RUN, "https://example.com/a"),
+        ("update_plan", {"plan": []}, Verb.PLAN, ""),
+        ("odd", {"path": 7, "command": None}, Verb.RUN, ""),
+    ],
+)
+def test_calls_are_understood_whatever_the_client_calls_them(tool, arguments, verb, locator):
+    action = action_of(tool, arguments)
+    assert (action.verb, action.locator) == (verb, locator)
+
+
+def test_only_the_clients_own_closed_tags_are_taken_out_of_a_users_words():
+    assert own_words("<system-reminder>a</system-reminder> Fix <b>it</b>.") == "Fix <b>it</b>."
+    assert own_words("What is <system-reminder> for?") == "What is <system-reminder> for?"
