@@ -1,4 +1,4 @@
-"""One module a protocol, behind one interface. No I/O."""
+"""One package a protocol, behind one interface. No I/O."""
 
 from urllib.parse import urlsplit
 

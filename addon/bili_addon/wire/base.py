@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from bili_addon.fold.history import Json, Kind, Part, encode
+from bili_addon.fold.history import Json, Part, encode
+from bili_addon.fold.nesting import MAX_DEPTH
 from bili_addon.fold.view import Tool
 from bili_addon.wire.sse import Event
 
@@ -17,8 +18,17 @@ class Unreadable(Exception):
     """A request that goes upstream as it came. The message says why, and holds none of its text."""
 
 
+class TooDeep(RecursionError):
+    def __init__(self) -> None:
+        super().__init__(f"the request's JSON is nested more than {MAX_DEPTH} levels deep")
+
+
 # What JSON of an unexpected shape raises in code that expects the documented one.
 MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError)
+
+
+KEPT_BY_PROVIDER = "the history is kept on the provider's server"
+SEVERAL_CHOICES = "several choices were asked for"
 
 
 class Side(Enum):
@@ -75,7 +85,7 @@ class Splicer(ABC):
         """What to send the client now."""
 
     @abstractmethod
-    def body(self) -> Json:
+    def body(self) -> Any:
         """This round as it would have come unstreamed."""
 
     @abstractmethod
@@ -88,8 +98,30 @@ class Splicer(ABC):
     @abstractmethod
     def keep_alive(self) -> bytes: ...
 
+    def passed(self, event: Event) -> bytes:
+        """An event as it came, unless it is part of the ending."""
+        if not self.finished:
+            return event.raw
+        self.held.append(event)
+        return b""
+
     def released(self) -> bytes:
         return b"".join(event.raw for event in self.held)
+
+
+class Numbering:
+    """The indexes under which the client sees the blocks of all rounds. They have no gaps where ours were."""
+
+    def __init__(self) -> None:
+        self.shown_as: dict[int, int | None] = {}
+        self._next = 0
+
+    def add(self, index: int, ours: bool, renumbering: bool) -> None:
+        shown = self.shown_as[index] = None if ours else self._next if renumbering else int(index)
+        self._next = self._next if shown is None else shown + 1
+
+    def free(self, index: int) -> None:
+        self._next -= self.shown_as[index] is not None
 
 
 class Wire(ABC):
@@ -119,8 +151,13 @@ class Wire(ABC):
         return ""
 
     def forces_a_tool(self, envelope: Json) -> bool:
+        """Whether the client's choice of tools leaves the model unfree to call ours."""
         choice = envelope.get("tool_choice") or "auto"
-        return (choice if isinstance(choice, str) else choice.get("type")) not in ("auto", "allowed_tools")
+        return bool((choice.get("type") if isinstance(choice, dict) else choice) != "auto")
+
+    def detach(self, envelope: Json) -> None:
+        """Remove what asks the provider to keep the history: its copy would be our view, not the client's."""
+        return
 
     def forbid_tools(self, envelope: Json) -> None:
         envelope["tool_choice"] = "none"
@@ -131,6 +168,10 @@ class Wire(ABC):
 
     def accepts_text(self, messages: list[Json]) -> bool:
         return bool(messages) and self.side(messages[-1]) is not Side.MODEL
+
+    def spans_turns(self, messages: list[Json]) -> bool:
+        """Whether a turn holds only part of something that the provider runs itself."""
+        return False
 
     def opening_tools(self, opening: list[Json]) -> list[Json] | None:
         """The list of tools, where a client carries it among its first messages."""
@@ -143,9 +184,19 @@ class Wire(ABC):
     def add_notice(self, messages: list[Json], text: str) -> None:
         self.add_request(messages, text)
 
-    def cache_mark(self, envelope: Json, body: bytes) -> Json | None:
-        """A breakpoint for the head, if the client uses them and has left one free."""
+    def cache_mark(self, envelope: Json, written: bytes, opening: bytes, rest: bytes) -> Json | None:
+        """A breakpoint for the head, if the client uses them and has left one free.
+
+        The bytes are those of the envelope, of the first turn and of the others.
+        """
         return None
+
+    def parts(self, messages: list[Json]) -> Iterator[Part]:
+        """Those of several messages, each knowing its place."""
+        for number, message in enumerate(messages):
+            for place, part in self.read(message):
+                part.place = (number, place)
+                yield part
 
     @abstractmethod
     def side(self, message: Json) -> Side: ...
@@ -169,7 +220,10 @@ class Wire(ABC):
     def with_answers(
         self, reply: list[Json], answers: Sequence[Part], following: list[Json], echo: list[Json]
     ) -> list[Json]:
-        """What follows a reply: our answers, joined with the client's own messages. `echo` is its copy of the reply."""
+        """What follows a reply: our answers, if any, joined with the client's own messages.
+
+        `echo` is the client's copy of the reply. The reply is edited where it must agree with what follows.
+        """
 
     @abstractmethod
     def instructions(self, envelope: Json) -> str: ...
@@ -194,35 +248,3 @@ class Wire(ABC):
 
 def dump(value: Any) -> bytes:
     return encode(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
-
-
-def call_part(call_id: str, tool: str, arguments: Any) -> Part:
-    """Arguments that are not a JSON object are kept as text too, for our own tools to repair."""
-    try:
-        parsed = json.loads(arguments or "{}") if isinstance(arguments, str) else arguments or {}
-    except ValueError:
-        parsed = None
-    if isinstance(parsed, dict):
-        return Part(Kind.CALL, call_id=call_id, tool=tool, arguments=parsed)
-    return Part(Kind.CALL, str(arguments), call_id, tool, {"input": arguments})
-
-
-def opaque(value: Json, stateful: bool = False) -> Part:
-    """Something that we do not understand. Encrypted content is not text, and is left out of its description."""
-    return Part(
-        Kind.OPAQUE, json.dumps(_legible(value), ensure_ascii=False), tool=str(value.get("type", "")), stateful=stateful
-    )
-
-
-def paragraph_break(before: str) -> str:
-    """Where a protocol has one text a reply, two rounds' texts must not run together."""
-    return "\n\n" if before and not before[-1].isspace() else ""
-
-
-def _legible(value: Any) -> Any:
-    if isinstance(value, dict):
-        hidden = ("cache_control", "signature", "data", "encrypted_", "internal_")
-        return {key: _legible(item) for key, item in value.items() if not key.startswith(hidden)}
-    if isinstance(value, str) and len(value) > 2000 and " " not in value:
-        return value[:40]
-    return [_legible(item) for item in value] if isinstance(value, list) else value

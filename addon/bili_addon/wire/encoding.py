@@ -3,11 +3,17 @@
 import gzip
 import io
 import zlib
+from collections.abc import Iterator
+from functools import partial
 
 import brotli
 import zstandard
 
 from bili_addon.wire.base import Unreadable
+
+_PIECE_BYTES = 1024 * 1024
+_DEFLATE_STEP = 4096  # deflate expands about a thousandfold at most
+_MOST_KEPT_UNMEASURED = 32 * 1024 * 1024
 
 
 class TooLarge(Exception):
@@ -15,24 +21,17 @@ class TooLarge(Exception):
 
 
 def decoded(body: bytes, encoding: str, limit: int) -> bytes:
-    """Never inflates more than the limit."""
+    """A large body is measured before it is kept, so that refusing one takes little memory."""
+    pieces, size = [], 0
     try:
-        match encoding:
-            case "zstd":
-                plain = _read(zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True), limit)
-            case "gzip" | "x-gzip":
-                plain = _read(gzip.GzipFile(fileobj=io.BytesIO(body)), limit)
-            case "deflate":
-                plain = zlib.decompressobj().decompress(body, limit + 1)
-            case "br":
-                plain = brotli.Decompressor().process(body, output_buffer_limit=limit + 1)
-            case _:
-                raise Unreadable("its body is in an encoding that bili does not know")
+        for piece in _inflated(body, encoding):
+            if (size := size + len(piece)) > limit:
+                raise TooLarge
+            if size <= _MOST_KEPT_UNMEASURED:
+                pieces.append(piece)
     except (zstandard.ZstdError, brotli.error, zlib.error, OSError, EOFError):
         raise Unreadable("its body does not match its Content-Encoding") from None
-    if len(plain) > limit:
-        raise TooLarge
-    return plain
+    return b"".join(pieces if size <= _MOST_KEPT_UNMEASURED else _inflated(body, encoding))
 
 
 def encoded(body: bytes, encoding: str) -> bytes:
@@ -46,8 +45,19 @@ def encoded(body: bytes, encoding: str) -> bytes:
     return gzip.compress(body, 1, mtime=0)
 
 
-def _read(stream: "gzip.GzipFile | zstandard.ZstdDecompressionReader", limit: int) -> bytes:
-    buffer = io.BytesIO()
-    while buffer.tell() <= limit and (piece := stream.read(1 << 20)):
-        buffer.write(piece)
-    return buffer.getvalue()
+def _inflated(body: bytes, encoding: str) -> Iterator[bytes]:
+    match encoding:
+        case "zstd":
+            frames = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True)
+            yield from iter(partial(frames.read, _PIECE_BYTES), b"")
+        case "gzip" | "x-gzip":
+            yield from iter(partial(gzip.GzipFile(fileobj=io.BytesIO(body)).read, _PIECE_BYTES), b"")
+        case "deflate":
+            inflate = zlib.decompressobj().decompress
+            yield from (inflate(body[at : at + _DEFLATE_STEP]) for at in range(0, len(body), _DEFLATE_STEP))
+        case "br":
+            process = partial(brotli.Decompressor().process, output_buffer_limit=_PIECE_BYTES)
+            yield process(body)
+            yield from iter(partial(process, b""), b"")
+        case _:
+            raise Unreadable("its body is in an encoding that bili does not know")

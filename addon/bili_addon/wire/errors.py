@@ -1,10 +1,10 @@
 """Reading providers' refusals. Their wording varies and changes, so it is matched loosely."""
 
-import json
 import re
 from dataclasses import dataclass
 
 from bili_addon.fold.history import Json
+from bili_addon.wire.parts import json_object
 
 _N = r"(\d[\d,]*)"
 _LIMITS = (
@@ -58,10 +58,7 @@ def refuses_signature(status: int, text: str) -> bool:
 
 def detail(status: int, text: str) -> Json:
     """The error object of a refusal, to be sent as an event once a stream has begun."""
-    try:
-        error = json.loads(text)["error"]
-    except (ValueError, TypeError, LookupError):
-        error = None
+    error = (json_object(text) or {}).get("error")
     return error if isinstance(error, dict) else {"message": f"the provider answered {status}: {text[:500]}"}
 
 

@@ -5,27 +5,34 @@ import io
 import math
 import re
 import struct
+from typing import NamedTuple
 
 import imagesize
 
 from bili_addon.fold.history import Media
 
 _HEADER_CHARACTERS = 256 * 1024  # a JPEG's size can come after a long block of metadata
-_UNKNOWN_IMAGE_TOKENS, _PAGE_TOKENS = 1500, 2000
+_UNKNOWN_IMAGE_TOKENS = 1500
 _BYTES_PER_HIDDEN_PAGE = 100_000
 _PAGE = re.compile(rb"/Type\s*/Page\b")
-_DATA_URL = re.compile(r"data:([^;,]*)[^,]*,")
+_DATA_URL = re.compile(r"data:([^;,]*+)[^,]*+,")
 
 
-def media(mime: str, data: str, patch: int = 28, most_tokens: int = 4784) -> Media:
-    """`data` is base64 or a URL. A provider bills one token a square patch, and scales down beyond `most_tokens`."""
+class Tariff(NamedTuple):
+    patch: int  # the side, in pixels, of the square that costs one token
+    largest_image: int  # in tokens; beyond it the provider scales down
+    page: int
+
+
+def media(mime: str, data: str, tariff: Tariff) -> Media:
+    """`data` is a URL, or base64 in either alphabet."""
     if prefix := _DATA_URL.match(data):
         mime, data = prefix[1], data[prefix.end() :]
     try:
-        tokens = _pdf_tokens(data) if mime == "application/pdf" else min(_image_tokens(data, patch), most_tokens)
+        tokens = tariff.page * _pages(data) if mime == "application/pdf" else _image_tokens(data, tariff.patch)
     except (ValueError, struct.error):
         tokens = _UNKNOWN_IMAGE_TOKENS
-    return Media(mime, data, tokens)
+    return Media(str(mime), data, tokens if mime == "application/pdf" else min(tokens, tariff.largest_image))
 
 
 def is_remote(item: Media) -> bool:
@@ -37,11 +44,11 @@ def as_url(item: Media) -> str:
 
 
 def _image_tokens(data: str, patch: int) -> int:
-    width, height = imagesize.get(io.BytesIO(base64.b64decode(data[:_HEADER_CHARACTERS])))
+    width, height = imagesize.get(io.BytesIO(base64.urlsafe_b64decode(data[:_HEADER_CHARACTERS])))
     return math.ceil(width / patch) * math.ceil(height / patch) if width > 0 else _UNKNOWN_IMAGE_TOKENS
 
 
-def _pdf_tokens(data: str) -> int:
-    document = base64.b64decode(data)
+def _pages(data: str) -> int:
+    document = base64.urlsafe_b64decode(data)
     # Pages inside compressed object streams cannot be counted this way.
-    return _PAGE_TOKENS * (len(_PAGE.findall(document)) or 1 + len(document) // _BYTES_PER_HIDDEN_PAGE)
+    return len(_PAGE.findall(document)) or 1 + len(document) // _BYTES_PER_HIDDEN_PAGE

@@ -4,19 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from bili_addon.fold.history import Json, Kind, Media, Part, user_part
-from bili_addon.wire.base import Usage, opaque
-from bili_addon.wire.media import media
+from bili_addon.wire.base import Usage
+from bili_addon.wire.media import Tariff, media
+from bili_addon.wire.parts import blocks_of, cache_marks, opaque, text_block, tokens
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
-_PATCH, _MOST_IMAGE_TOKENS = 29, 12_000  # 1.2 tokens a 32-pixel patch
-
-
-def parts_of(content: Any) -> list[Json]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+_TARIFF = Tariff(patch=29, largest_image=12_000, page=2000)  # 1.2 tokens a 32-pixel patch
 
 
 def read_content(role: str, content: Any) -> Iterator[tuple[int, Part]]:
-    for place, item in enumerate(parts_of(content)):
+    for place, item in enumerate(blocks_of(content)):
         if item["type"] not in _TEXT_TYPES:
             found = _media(item)
             yield place, Part(Kind.SAID, media=(found,)) if found and role == "user" else opaque(item)
@@ -27,9 +24,9 @@ def read_content(role: str, content: Any) -> Iterator[tuple[int, Part]]:
 
 
 def read_result(call_id: str, content: Any) -> Part:
-    items = [(item, _media(item)) for item in parts_of(content)]
+    items = [(item, _media(item)) for item in blocks_of(content)]
     texts = [item["text"] if item["type"] in _TEXT_TYPES else opaque(item).text for item, found in items if not found]
-    return Part(Kind.RESULT, "\n".join(texts), call_id, media=tuple(found for _, found in items if found))
+    return Part(Kind.RESULT, "\n".join(texts), str(call_id), media=tuple(found for _, found in items if found))
 
 
 def replace_content(message: Json, place: int, text: str, text_type: str) -> None:
@@ -38,24 +35,28 @@ def replace_content(message: Json, place: int, text: str, text_type: str) -> Non
     elif message["content"][place]["type"] in _TEXT_TYPES:
         message["content"][place]["text"] = text
     else:
-        message["content"][place] = {"type": text_type, "text": text}
+        message["content"][place] = text_block(text, text_type) | cache_marks([message["content"][place]])
+
+
+def replaced_result(content: Any, text: str, text_type: str) -> str | list[Json]:
+    marks = cache_marks(blocks_of(content))
+    return [text_block(text, text_type) | marks] if marks else text
 
 
 def read_usage(usage: Json, prompt_key: str, output_key: str) -> Usage | None:
     """Cached tokens are part of the prompt's count, under one of several names."""
     details = usage.get(f"{prompt_key}_details") or {}
-    reported = (details.get("cached_tokens"), usage.get("cached_tokens"), usage.get("prompt_cache_hit_tokens"))
-    cached = next((count for count in reported if count), 0)
-    written = details.get("cache_write_tokens") or 0
-    if not (prompt := usage.get(prompt_key)):
+    places = ((details, "cached_tokens"), (usage, "cached_tokens"), (usage, "prompt_cache_hit_tokens"))
+    cached, written = max(tokens(*place) for place in places), tokens(details, "cache_write_tokens")
+    if not (prompt := tokens(usage, prompt_key)):
         return None
-    reports_cache = any(count is not None for count in reported)
-    return Usage(max(prompt - cached - written, 0), cached, written, usage.get(output_key) or 0, 0, reports_cache)
+    reports_cache = any(report.get(key) is not None for report, key in places)
+    return Usage(max(prompt - cached - written, 0), cached, written, tokens(usage, output_key), 0, reports_cache)
 
 
 def _media(item: Json) -> Media | None:
     if item["type"] in ("image_url", "input_image", "computer_screenshot") and (image := item.get("image_url")):
-        return media("image", image if isinstance(image, str) else image["url"], _PATCH, _MOST_IMAGE_TOKENS)
+        return media("image", image if isinstance(image, str) else image["url"], _TARIFF)
     if item["type"] in ("file", "input_file") and (data := item.get("file", item).get("file_data")):
-        return media("application/pdf", data)
+        return media("application/pdf", data, _TARIFF)
     return None

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bili_addon.fold.history import Json, Kind
-from bili_addon.fold.view import UNTREATED, Round, Tool, Treatment, View
+from bili_addon.fold.view import UNTREATED, Round, Tool, View
 from bili_addon.wire.base import Side, Wire, dump
 from bili_addon.wire.request import HOLE_BYTES, Envelope, Request
 
@@ -28,17 +28,23 @@ def render(request: Request, view: View, tools: Mapping[str, Tool], extras: Extr
     wire, history = request.wire, request.history
     shown = view.shown(extras.turns or len(history))
     pieces = [_turn(request, view, index) for index in shown[1:]]
-    if extras.instruction:
-        last = _treated(request, view, shown[-1])
-        wire.add_request(last, extras.instruction)
-        pieces[-1] = dump(last)[1:-1]
+    if extras.instruction and pieces:
+        pieces[-1] = _elements(wire, _treated(request, view, shown[-1]), extras.instruction)
     if extras.rounds:
-        rounds = _expanded(wire, extras.rounds, [], [])
-        pieces.append(dump(wire.without_thinking(rounds) if len(history) < view.bare else rounds)[1:-1])
-    before, after = _envelope(request.envelope, tools, extras).split(HOLE_BYTES)
-    rest = b",".join([b"", *pieces])
-    mark = wire.cache_mark(request.envelope.fields, b"".join((before, history.raw(0), rest, after))) if pieces else None
-    return b"".join((before, _opening(request, view, tools, mark), rest, after))
+        rounds = _expanded(wire, extras.rounds, [], [], [])
+        pieces.append(_elements(wire, wire.without_thinking(rounds) if len(history) < view.bare else rounds))
+    envelope = _envelope(request.envelope, tools, extras)
+    rest = b",".join([b"", *filter(None, pieces)])
+    mark = wire.cache_mark(request.envelope.fields, envelope, bytes(history.raw(0)), rest) if rest else None
+    opening = _opening(request, view, tools, mark, "" if len(shown) > 1 else extras.instruction)
+    before, after = envelope.split(HOLE_BYTES)
+    return b"".join((before, opening, rest, after))
+
+
+def _elements(wire: Wire, messages: list[Json], instruction: str = "") -> bytes:
+    if instruction:
+        wire.add_request(messages, instruction)
+    return dump(messages)[1:-1]
 
 
 def _envelope(envelope: Envelope, tools: Mapping[str, Tool], extras: Extras) -> bytes:
@@ -53,26 +59,27 @@ def _envelope(envelope: Envelope, tools: Mapping[str, Tool], extras: Extras) -> 
         holder |= {key: extras.output_limit for key in wire.limit_keys if key in holder}
     if extras.forbid_tools:
         wire.forbid_tools(fields)
-    # We have the whole history, and the provider's copy of it would be our view rather than the client's.
-    fields.pop("thread", None)
+    wire.detach(fields)
     written = dump(fields)
     envelope.written_for, envelope.written = wanted, written
     return written
 
 
-def _opening(request: Request, view: View, tools: Mapping[str, Tool], mark: Json | None) -> bytes | memoryview:
+def _opening(
+    request: Request, view: View, tools: Mapping[str, Tool], mark: Json | None, instruction: str
+) -> bytes | memoryview:
     wire, parsed = request.wire, request.history.parsed(0)
     carried = {} if request.envelope.tools else tools
-    if not (view.head or mark or carried or 0 in view.treatments or view.bare):
+    if not (view.head or mark or carried or instruction or 0 in view.treatments or view.bare):
         return request.history.raw(0)
-    wanted = (view.treatment(0), view.head, view.desk, bool(view.bare), mark, carried)
+    wanted = (view.treatment(0), view.head, view.desk, bool(view.bare), mark, carried, instruction)
     if parsed.rendered_for != wanted:
         messages = _treated(request, view, 0)
         if view.head or mark:
             wire.add_head(messages, view.head_texts(), view.desk_texts(), mark)
         if carried and (definitions := wire.opening_tools(messages)) is not None:
             definitions[:] = wire.add_tools(definitions, carried)
-        parsed.rendered_for, parsed.rendered = wanted, dump(messages)[1:-1]
+        parsed.rendered_for, parsed.rendered = wanted, _elements(wire, messages, instruction)
     return parsed.rendered
 
 
@@ -82,7 +89,7 @@ def _turn(request: Request, view: View, index: int) -> bytes | memoryview:
         return request.history.raw(index)
     parsed, wanted = request.history.parsed(index), (treatment, index < view.bare)
     if parsed.rendered_for != wanted:
-        parsed.rendered_for, parsed.rendered = wanted, dump(_treated(request, view, index))[1:-1]
+        parsed.rendered_for, parsed.rendered = wanted, _elements(request.wire, _treated(request, view, index))
     return parsed.rendered
 
 
@@ -94,23 +101,27 @@ def _treated(request: Request, view: View, index: int) -> list[Json]:
             wire.replace(messages[part.place[0]], part.place[1], part, treatment.edits[part.key])
     for notice in treatment.notices:
         wire.add_notice(messages, notice)
-    messages = _with_rounds(wire, treatment, messages)
+    if treatment.rounds and treatment.protocol == wire.name:
+        # The client holds one merged reply; the provider must get back the rounds that it saw.
+        end = next((n for n, message in enumerate(messages) if wire.side(message) is not Side.MODEL), len(messages))
+        edits = [treatment.edits.get(call.key) for call in request.history[index].of(Kind.CALL)]
+        messages = _expanded(wire, treatment.rounds, messages[:end], edits, messages[end:])
     return wire.without_thinking(messages) if index < view.bare else messages
 
 
-def _with_rounds(wire: Wire, treatment: Treatment, messages: list[Json]) -> list[Json]:
-    """The client holds one merged reply; the provider must get back the rounds that it saw."""
-    if not treatment.rounds or treatment.protocol != wire.name:
-        return messages
-    reply_end = next((n for n, message in enumerate(messages) if wire.side(message) is not Side.MODEL), len(messages))
-    return _expanded(wire, treatment.rounds, messages[reply_end:], messages[:reply_end])
-
-
-def _expanded(wire: Wire, rounds: Sequence[Round], following: list[Json], echo: list[Json]) -> list[Json]:
+def _expanded(
+    wire: Wire, rounds: Sequence[Round], echo: list[Json], edits: list[str | None], following: list[Json]
+) -> list[Json]:
+    """The calls to the client's tools are all in the last round. `edits` has the new arguments of each, or None."""
     messages: list[Json] = []
-    for round_ in rounds:
+    for round_ in rounds[:-1]:
         reply = [json.loads(message) for message in round_.messages]
-        after, copy = (following, echo) if round_ is rounds[-1] else ([], [])
-        after = wire.with_answers(reply, round_.answers, after, copy) if round_.answers else after
-        messages += reply + after
-    return messages
+        messages += reply + wire.with_answers(reply, round_.answers, [], [])
+    reply, answers = [json.loads(message) for message in rounds[-1].messages], rounds[-1].answers
+    if any(edits):
+        ours = {answer.tool for answer in answers}
+        theirs = [part for part in wire.parts(reply) if part.kind is Kind.CALL and part.tool not in ours]
+        for call, edit in zip(theirs, edits, strict=False):
+            if edit:
+                wire.replace(reply[call.place[0]], call.place[1], call, edit)
+    return messages + reply + wire.with_answers(reply, answers, following, echo)

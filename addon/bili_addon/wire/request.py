@@ -9,14 +9,16 @@ from hashlib import blake2b
 from itertools import islice
 
 from bili_addon.fold.history import Json, Kind, Part, encode, weigh
-from bili_addon.wire.base import MISSHAPEN, Unreadable, Wire, dump
+from bili_addon.fold.nesting import MAX_DEPTH, depth_of
+from bili_addon.wire.base import MISSHAPEN, TooDeep, Unreadable, Wire, dump
+from bili_addon.wire.parts import tokens
 from bili_addon.wire.scan import array_starts
 from bili_addon.wire.transcript import Transcript
 
 # Stands for the messages while the envelope is parsed and written. Random, so that no request can hold it.
 HOLE = secrets.token_hex(16)
 HOLE_BYTES = dump(HOLE)
-_MOST_FALSE_STARTS = 4
+_MOST_FALSE_STARTS = 16
 
 
 class Envelope:
@@ -25,6 +27,7 @@ class Envelope:
     def __init__(self, wire: Wire, raw: bytes) -> None:
         self.wire, self.raw = wire, raw
         self.fields: Json = json.loads(raw)
+        self.depth = depth_of(self.fields)
         self.written_for: object = None
         self.written = b""
 
@@ -47,7 +50,7 @@ class Envelope:
     @cached_property
     def output_limit(self) -> int:
         holder = self.wire.limit_holder(self.fields)
-        return next((int(holder[key]) for key in self.wire.limit_keys if holder.get(key)), 0)
+        return next(filter(None, (tokens(holder, key) for key in self.wire.limit_keys)), 0)
 
     @cached_property
     def _fixed(self) -> dict[str, str]:
@@ -56,7 +59,7 @@ class Envelope:
 
 
 class Request:
-    """Raises `Unreadable`. `earlier` are recent requests, whose work is reused where the bytes are the same."""
+    """Raises `Unreadable` or `TooDeep`. The work on `earlier` requests is reused where the bytes are the same."""
 
     history: Transcript
 
@@ -73,10 +76,16 @@ class Request:
                     return
             except MISSHAPEN:
                 continue
+            except RecursionError:
+                raise TooDeep from None
         raise Unreadable("its body is not a conversation that bili can read")
 
     def _check(self) -> None:
-        if obstacle := self.wire.obstacle(self.envelope.fields):
+        fields = self.envelope.fields
+        around_messages = 2 if self.wire.inner(fields) is fields else 3
+        if max(self.envelope.depth, around_messages + self.history.depth) > MAX_DEPTH:
+            raise TooDeep
+        if obstacle := self.wire.obstacle(fields):
             raise Unreadable(obstacle)
         self.tools = self.envelope.tools
         if any(part.tool == "additional_tools" for part in self.history[0].parts):
@@ -89,4 +98,6 @@ def reply_key(wire: Wire, parts: Iterable[Part]) -> str:
     parts = list(parts)
     calls = [part.call_id if wire.gives_call_ids else part.tool for part in parts if part.kind is Kind.CALL]
     words = [] if calls and wire.gives_call_ids else ["".join(p.text.split()) for p in parts if p.kind is Kind.PROSE]
-    return blake2b(encode("".join(words) + "\0".join(["", *calls])), digest_size=8).hexdigest()
+    # A stream may part the halves of a surrogate pair, which the client then joins.
+    text = ("".join(words) + "\0".join(["", *calls])).encode("utf-16", "surrogatepass")
+    return blake2b(encode(text.decode("utf-16", "surrogatepass")), digest_size=8).hexdigest()

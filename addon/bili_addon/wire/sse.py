@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from bili_addon.fold.history import Json
+from bili_addon.wire.parts import json_object
 
 MAX_EVENT_BYTES = 64 * 1024 * 1024
 _BLANK_LINE = re.compile(rb"\n\r?\n")
@@ -30,11 +31,11 @@ class Decoder:
         self._buffer += chunk
         events, start = [], 0
         while blank := _BLANK_LINE.search(self._buffer, max(searched, start)):
+            _check_size(blank.end() - start)
             events.append(_event(bytes(self._buffer[start : blank.end()])))
             start = blank.end()
         del self._buffer[:start]
-        if len(self._buffer) > MAX_EVENT_BYTES:
-            raise EventTooLarge(f"the provider sent an event larger than {MAX_EVENT_BYTES // 2**20} MB")
+        _check_size(len(self._buffer))
         return events
 
     def close(self) -> list[Event]:
@@ -48,10 +49,11 @@ def frame(data: Json, named: bool = False) -> bytes:
     return f"{name}data: {json.dumps(data, separators=(',', ':'))}\n\n".encode()
 
 
+def _check_size(size: int) -> None:
+    if size > MAX_EVENT_BYTES:
+        raise EventTooLarge(f"the provider sent an event larger than {MAX_EVENT_BYTES // 2**20} MB")
+
+
 def _event(raw: bytes) -> Event:
     payload = b"\n".join([line[5:].strip() for line in raw.split(b"\n") if line.startswith(b"data:")])
-    try:
-        data = json.loads(payload)
-    except (ValueError, RecursionError):
-        data = None
-    return Event(raw, payload, data if isinstance(data, dict) else {})
+    return Event(raw, payload, json_object(payload) or {})

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from bili_addon.fold.history import Json, Part, Turn, identify, numbered_turn
+from bili_addon.fold.history import Json, Kind, Turn, identify, numbered_turn
+from bili_addon.fold.nesting import depth_of
 from bili_addon.wire.base import Side, Wire
 from bili_addon.wire.scan import Elements
 
@@ -53,6 +54,7 @@ class Transcript:
         resume = source.spans[shared].start if source and shared else 0
         if 0 < most_new < len(body) - start - resume:
             raise Lengthy
+        self.depth = 0  # of the deepest message that is new
         self.end = self._scan(resume)
 
     def __len__(self) -> int:
@@ -108,7 +110,7 @@ class Transcript:
         first = last = self.start + place
         answered = False  # a message from the user's side has come since the turn began
         for message, start, end in elements:
-            side = self.wire.side(message)
+            side, self.depth = self.wire.side(message), max(self.depth, depth_of(message))
             if side is Side.RESTART:
                 self.spans, self._parsed, first, answered = [], {}, start, False
             elif side is Side.MODEL and answered:
@@ -129,11 +131,10 @@ class Transcript:
 
     def _parse(self, index: int, raw: memoryview) -> tuple[Parsed, int]:
         messages = _loaded(raw)
-        parts: list[Part] = []
-        for number, message in enumerate(messages):
-            for place, part in self.wire.read(message):
-                part.place = (number, place)
-                parts.append(part)
+        parts = list(self.wire.parts(messages))
+        if self.wire.spans_turns(messages):
+            for part in parts:
+                part.stateful |= part.kind in (Kind.OPAQUE, Kind.CALL)
         turn, next_ref = numbered_turn(parts, self.ref_at(index), self.wire.accepts_text(messages))
         if len(self._parsed) >= _MOST_PARSED:
             self._parsed = {}

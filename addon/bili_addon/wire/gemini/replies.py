@@ -1,0 +1,97 @@
+"""Gemini's replies, once whole: one chunk, or a list of them."""
+
+from collections.abc import Collection
+from itertools import groupby
+from typing import Any
+
+from bili_addon.fold.history import Json
+from bili_addon.wire.base import Reply, Usage
+from bili_addon.wire.parts import paragraph_break, tokens
+
+NO_SIGNATURE = "skip_thought_signature_validator"  # Google's own placeholder
+
+
+def read(body: Json | list[Json]) -> Reply:
+    chunks = _chunks(body)
+    parts: list[Json] = []
+    for keys, run in groupby((part for chunk in chunks for part in parts_in(chunk) if part != {"text": ""}), set):
+        pieces = list(run)
+        is_text = keys - {"thought"} == {"text"}
+        parts += [pieces[0] | {"text": "".join(piece["text"] for piece in pieces)}] if is_text else pieces
+    usage = next(filter(None, (_usage(unwrapped(chunk)) for chunk in reversed(chunks))), None)
+    cut_off = any(candidate(chunk).get("finishReason") not in (None, "STOP") for chunk in chunks)
+    return Reply([{"role": "model", "parts": parts}] if parts else [], usage, cut_off)
+
+
+def merged(bodies: list[Any], ours: Collection[str]) -> Json | list[Json]:
+    screen, parts = Screen(ours), []
+    for body in bodies:
+        screen.begin_round()
+        parts += [part for message in read(body).messages for part in screen.shown(message["parts"])]
+    chunks = _chunks(bodies[-1])
+    # Chunks with only usage, or an error, may follow the last candidate.
+    last = max((place for place, chunk in enumerate(chunks) if candidate(chunk)), default=0)
+    whole = [with_parts(chunks[last], parts), *chunks[last + 1 :]]
+    return whole if isinstance(bodies[-1], list) else whole[0]
+
+
+class Screen:
+    """Takes the calls to our tools out of the parts of successive rounds."""
+
+    def __init__(self, ours: Collection[str]) -> None:
+        self._ours = ours
+        self._said = self._lead = ""
+        self.hid_a_call = self._hid_signature = False
+
+    def begin_round(self) -> None:
+        self._lead = paragraph_break(self._said)
+        self.hid_a_call = self._hid_signature = False
+
+    def shown(self, parts: list[Json]) -> list[Json]:
+        visible = []
+        for part in parts:
+            if part.get("functionCall", {}).get("name") in self._ours:
+                self.hid_a_call = True
+                self._hid_signature |= "thoughtSignature" in part
+            elif "functionCall" in part and self._hid_signature:
+                # Only the first of parallel calls is signed, and this is the first once a fold has dropped ours.
+                visible.append({"thoughtSignature": NO_SIGNATURE} | part)
+                self._hid_signature = False
+            elif part.get("text") and not part.get("thought"):
+                visible.append(part | {"text": self._lead + part["text"]})
+                self._said, self._lead = part["text"], ""
+            else:
+                visible.append(part)
+        return visible
+
+
+def unwrapped(chunk: Json) -> Json:
+    response: Json = chunk.get("response", chunk)
+    return response
+
+
+def candidate(chunk: Json) -> Json:
+    candidates: list[Json] = unwrapped(chunk).get("candidates") or [{}]
+    return candidates[0]
+
+
+def parts_in(chunk: Json) -> list[Json]:
+    return (candidate(chunk).get("content") or {}).get("parts") or []
+
+
+def with_parts(chunk: Json, parts: list[Json]) -> Json:
+    if not candidate(chunk):
+        return chunk
+    response = unwrapped(chunk) | {"candidates": [candidate(chunk) | {"content": {"role": "model", "parts": parts}}]}
+    return chunk | {"response": response} if "response" in chunk else response
+
+
+def _chunks(body: Json | list[Json]) -> list[Json]:
+    return body if isinstance(body, list) else [body]
+
+
+def _usage(response: Json) -> Usage | None:
+    usage = response.get("usageMetadata") or {}
+    prompt, cached = tokens(usage, "promptTokenCount"), tokens(usage, "cachedContentTokenCount")
+    output = tokens(usage, "candidatesTokenCount") + tokens(usage, "thoughtsTokenCount")
+    return Usage(max(prompt - cached, 0), cached, output=output) if prompt else None
