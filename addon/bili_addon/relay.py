@@ -1,11 +1,7 @@
 """One client call in, one reply out. Whatever goes wrong in our own code, the call still goes upstream."""
 
 import asyncio
-import json
-import logging
-from collections import OrderedDict
 from contextlib import suppress
-from dataclasses import replace
 
 from aiohttp import web
 
@@ -17,6 +13,7 @@ from bili_addon.lane import Lane
 from bili_addon.session import planning
 from bili_addon.session.admission import admit
 from bili_addon.session.hidden_loop import HiddenLoop
+from bili_addon.session.response_ids import ResponseIds
 from bili_addon.session.services import Services
 from bili_addon.session.visit import Role, Visit
 from bili_addon.store.database import StoreError
@@ -27,15 +24,13 @@ from bili_addon.wire.anthropic import THREADS_DECLINED
 from bili_addon.wire.base import Unreadable, Wire
 from bili_addon.wire.encoding import TooLarge
 
-logger = logging.getLogger("bili")
-
-_MOST_RENAMED = 256
+_NOT_FOLDED = "kept a request from being folded"
 
 
 class Relay:
     def __init__(self, config: Config, upstream: Upstream, lane: Lane, activity: Activity) -> None:
         self._services = Services(config, upstream, lane, activity)
-        self._last_rounds: OrderedDict[bytes, bytes] = OrderedDict()
+        self._response_ids = ResponseIds()
 
     async def start(self) -> None:
         if self._services.config.passthrough:
@@ -65,9 +60,9 @@ class Relay:
             return error_reply(400, "the request's JSON is nested too deeply")
         except Unreadable as reason:
             services.activity.passed(str(reason))
-            visit, outgoing = None, self._pointing_at_last_round(call)
+            visit, outgoing = None, self._response_ids.corrected(call)
         except Exception:
-            self._report_fault()
+            self._services.report_fault(_NOT_FOLDED)
             visit, outgoing = None, call
         if visit is None or not caller.generates(call.url):
             return await services.upstream.pass_through(outgoing, request)
@@ -75,7 +70,8 @@ class Relay:
             services.forks.give_way(visit.model)
         loop = HiddenLoop(visit, request)
         response = await loop.run(outgoing)
-        self._note_rounds(visit, loop)
+        if visit.wire.name == "responses":
+            self._response_ids.note(loop.bodies)
         return response
 
     def _wire(self, call: Call) -> Wire | None:
@@ -107,27 +103,9 @@ class Relay:
                 self._services.activity.passed("a side request, or a short one with no tools")
             return await visit.upstream_call()
         except Exception:
-            self._report_fault()
-            visit.view, visit.meter, visit.ask = visit.earlier.view, visit.earlier.meter, None
+            self._services.report_fault(_NOT_FOLDED)
+            visit.fall_back()
             return await visit.upstream_call()
-
-    def _report_fault(self) -> None:
-        logger.exception("a request went out with no new fold")
-        self._services.activity.warn("a fault in bili kept a request from being folded; the log has the details")
-
-    def _note_rounds(self, visit: Visit, loop: HiddenLoop) -> None:
-        """A spliced stream bears its first round's id, but the provider's stored history ends with the last."""
-        if len(loop.bodies) > 1 and visit.wire.name == "responses":
-            first, last = (json.dumps(body.get("id")).encode() for body in (loop.bodies[0], loop.bodies[-1]))
-            self._last_rounds[first] = last
-            if len(self._last_rounds) > _MOST_RENAMED:
-                self._last_rounds.popitem(last=False)
-
-    def _pointing_at_last_round(self, call: Call) -> Call:
-        pointer = caller.previous_response(call.body) if self._last_rounds else b""
-        if pointer not in self._last_rounds or caller.signs_body(call.headers):
-            return call
-        return replace(call, body=call.body.replace(pointer, self._last_rounds[pointer]))
 
 
 class _ThreadContinued(Exception):

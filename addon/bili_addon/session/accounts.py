@@ -5,15 +5,19 @@ from dataclasses import dataclass, replace
 
 from bili_addon.fold.meter import Meter
 from bili_addon.fold.terms import Terms
-from bili_addon.lane import Lane
-from bili_addon.session.models import Model
+from bili_addon.session.models import Model, Source
+from bili_addon.session.rounds import parts_of
+from bili_addon.session.visit import Visit
 from bili_addon.store.ledger import Cause, Line, Purpose
-from bili_addon.wire.base import Usage
+from bili_addon.wire.base import Reply, Usage
 
 logger = logging.getLogger("bili")
 
 # How a client behaves alone: near the window it replaces its history with a summary.
 _COMPACTS_AT, _COMPACTION_TOKENS = 0.83, 5000
+# The price table gives the most that a model takes, which a client or an account may not use. Unless somebody says
+# otherwise we assume the ordinary window, which claims the smaller saving.
+_ORDINARY_WINDOW = 200_000
 _CACHE_GRAIN = 1024  # providers cache in steps, so a miss smaller than this is none
 
 
@@ -29,28 +33,37 @@ class Circumstances:
     upset: Cause  # what, other than a fold, we know to have cost the cache
 
 
-def priced(
-    lane: Lane, conversation: str | None, at: float, purpose: Purpose, model: Model, usage: Usage, measured: bool
-) -> Line:
+def usage_of(visit: Visit, reply: Reply | None, estimate: int) -> tuple[Usage, bool]:
+    """With whether the provider reported it."""
+    if reply and reply.usage:
+        return reply.usage, True
+    output = visit.terms().tokens(sum(part.weight for part in parts_of(visit.wire, reply)))
+    return Usage(estimate, output=output, reports_cache=False), False
+
+
+def priced(visit: Visit, purpose: Purpose, usage: Usage, measured: bool) -> Line:
+    model, lane = visit.model, visit.services.lane
     rates = model.rates(usage.prompt)
     hourly = min(usage.written_for_an_hour, usage.written)
     output_usd = usage.output * rates.output
     usd = usage.fresh * rates.input + usage.cached * rates.cache_read + output_usd
     usd += (usage.written - hourly) * rates.cache_write + hourly * rates.cache_write_1h
-    counts = (usage.fresh, usage.cached, usage.written, usage.output)
     line = Line(
-        conversation,
-        lane.run,
-        lane.name,
-        at,
-        purpose,
-        model.name,
-        *counts,
-        measured,
-        model.listing.known,
-        usd,
-        output_usd,
-        rates.cache_read,
+        conversation=visit.conversation or None,
+        run=lane.run,
+        lane=lane.name,
+        at=visit.at,
+        kind=purpose,
+        model=model.name,
+        fresh=usage.fresh,
+        cached=usage.cached,
+        written=usage.written,
+        output=usage.output,
+        measured=measured,
+        priced=model.listing.known,
+        usd=usd,
+        output_usd=output_usd,
+        read_price=rates.cache_read,
     )
     return replace(line, alone_tokens=usage.prompt, alone_usd=usd) if purpose is Purpose.SIDE else line
 
@@ -104,12 +117,15 @@ def _alone(model: Model, usage: Usage, now: Circumstances, cause: Cause) -> tupl
     before, terms = now.earlier.alone, now.terms
     if now.unfolded_extra is not None:
         alone = max(usage.prompt + now.unfolded_extra, 1)
-        return alone, min(usage.cached, alone), 0
+        cached = usage.cached and usage.cached + before - now.earlier.sent_tokens
+        return alone, min(max(cached, 0), alone), 0
+    window = min(terms.window, _ORDINARY_WINDOW) if model.source is Source.TABLE else terms.window
     restart = terms.static + _COMPACTION_TOKENS
-    if before > max(_COMPACTS_AT * terms.window, restart):
+    if before > max(_COMPACTS_AT * window, restart):
         rates = model.rates(before)
         price = before * (rates.cache_read if usage.cached else rates.input) + _COMPACTION_TOKENS * rates.output
         return restart + max(now.grown, 0), min(usage.cached, terms.static), price
-    alone = min(max(before + now.grown, terms.static, 1), terms.window)
-    ours_only = cause in (Cause.NONE, Cause.FOLD, Cause.SIGNATURE) and not now.earlier.uncached
-    return alone, min(before if ours_only and usage.reports_cache else usage.cached, alone), 0
+    alone = min(max(before + now.grown, terms.static, 1), window)
+    caches = usage.reports_cache and (usage.cached or not now.earlier.uncached)
+    ours_only = cause in (Cause.NONE, Cause.FOLD, Cause.SIGNATURE)
+    return alone, min(before if caches and ours_only else usage.cached, alone), 0

@@ -89,3 +89,5 @@ class Forks:
             logger.info("[sess=%s] [compress] no summary: %s", conversation, str(error).partition("\n")[0])
         except (aiohttp.ClientError, TimeoutError, RecursionError, *MISSHAPEN) as error:
             logger.info("[sess=%s] [compress] no summary: %s", conversation, type(error).__name__)
+        except Exception:
+            logger.exception("[sess=%s] [compress] no summary: a fault in bili", conversation)

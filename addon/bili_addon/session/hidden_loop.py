@@ -2,30 +2,27 @@
 
 import asyncio
 import json
-import sqlite3
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 
 from aiohttp import web
 
 from bili_addon.fold.history import Json, Kind, Part
-from bili_addon.fold.tools import Toolbox
 from bili_addon.fold.view import Round
-from bili_addon.session import planning
+from bili_addon.session.answers import Answers
 from bili_addon.session.outlet import Outlet
+from bili_addon.session.recovery import recover
 from bili_addon.session.rounds import Outcome, exchange, parts_of
 from bili_addon.session.settlement import Settlement
 from bili_addon.session.visit import Visit
 from bili_addon.store.database import StoreError
-from bili_addon.store.originals import Originals
 from bili_addon.upstream import Call, UpstreamError
 from bili_addon.wire import errors
 from bili_addon.wire.base import MISSHAPEN, Reply, dump
 from bili_addon.wire.render import Extras
 
-MAX_HIDDEN_ROUNDS = 8
 MAX_RECOVERIES = 4
-_ENOUGH = "No more context tools in this step. Go on with the task, using what you have."
 _STUCK = {"message": "bili: the model kept calling the context tools and gave no answer"}
 
 
@@ -37,10 +34,10 @@ class HiddenLoop:
         self._outlet = Outlet(request, self._splicer, silence)
         self._settlement = Settlement(visit)
         self._extras = Extras()
-        self._toolbox: Toolbox | None = None
+        self._answers = Answers(visit)
         self._visible: list[Part] = []
-        self._failed: set[str] = set()
-        self._warned = self._settled = self._unbilled = False
+        self._unbilled_from: int | None = None  # how much had been emitted when a round not yet billed began
+        self._settled = False
         self.bodies: list[Json] = []
 
     async def run(self, call: Call) -> web.StreamResponse:
@@ -66,13 +63,12 @@ class HiddenLoop:
     async def _round(self, call: Call) -> Outcome:
         visit = self._visit
         for attempt in range(MAX_RECOVERIES + 1):
-            self._unbilled, emitted = True, self._outlet.emitted
+            self._unbilled_from = emitted = self._outlet.emitted
             outcome = await exchange(visit.services.upstream, call, self._wire, self._splicer, self._outlet.emit)
-            self._unbilled = outcome.status == 200
             if outcome.status == 429:
                 visit.services.forks.throttled(visit.model)
             retriable = outcome.refusal and emitted == self._outlet.emitted and attempt < MAX_RECOVERIES
-            if not retriable or not await planning.recover(visit, outcome.status, outcome.refusal, bool(self.bodies)):
+            if not retriable or not await self._recovers(outcome):
                 break
             if self.bodies:
                 self._splicer.begin_round()
@@ -80,6 +76,11 @@ class HiddenLoop:
                 self._splicer = self._outlet.splicer = self._wire.splicer(visit.tools)
             call = await visit.upstream_call(self._extras)
         return outcome
+
+    async def _recovers(self, outcome: Outcome) -> bool:
+        with self._visit.services.containing_faults("kept a refused request from being retried"):
+            return await recover(self._visit, outcome.status, outcome.refusal, mid_reply=bool(self.bodies))
+        return False
 
     async def _goes_on(self, reply: Reply) -> bool:
         """Answer the model's calls to our tools. With a call to the client's beside them, they wait for its answer."""
@@ -90,53 +91,15 @@ class HiddenLoop:
         if not ours and not self._extras.rounds:
             return False
         self._bill(reply)
-        answers = await self._answers(ours, reply.cut_off) if ours else []
+        last_chance, warned = self._extras.forbid_tools, self._answers.warned
+        answers = await self._answers.to(ours, reply.cut_off, self._extras) if ours else []
         for call in ours:
             if call.text:  # providers refuse to take back arguments that are not JSON
                 self._wire.replace(reply.messages[call.place[0]], call.place[1], call, json.dumps({}))
         messages = tuple(dump(message).decode() for message in reply.messages)
         round_ = Round(messages, tuple(answers), sum(call.weight for call in ours))
-        last_chance = self._extras.forbid_tools
-        self._extras = Extras(rounds=(*self._extras.rounds, round_), forbid_tools=self._warned)
-        self._warned = any(answer.text.endswith(_ENOUGH) for answer in answers)
+        self._extras = Extras(rounds=(*self._extras.rounds, round_), forbid_tools=warned)
         return bool(ours) and not last_chance and not any(part.kind is Kind.CALL for part in visible)
-
-    async def _answers(self, calls: list[Part], cut_off: bool) -> list[Part]:
-        def refusals(text: str) -> list[Part]:
-            return [Part(Kind.RESULT, text, call.call_id, call.tool, failed=True) for call in calls]
-
-        if self._warned or len(self._extras.rounds) >= MAX_HIDDEN_ROUNDS:
-            return refusals(_ENOUGH)
-        if cut_off:
-            return refusals(f"This call was cut off by the output limit, and was not run. {_ENOUGH}")
-        try:
-            answers = await self._run_tools(calls)
-        except StoreError:
-            return refusals(f"The stored history cannot be read just now. {_ENOUGH}")
-        for call, answer in zip(calls, answers, strict=True):
-            if answer.failed and call.content in self._failed:
-                answer.text += f"\nThe same call failed before. {_ENOUGH}"
-            elif answer.failed:
-                self._failed.add(call.content)
-        return answers
-
-    async def _run_tools(self, calls: list[Part]) -> list[Part]:
-        visit, store = self._visit, self._visit.services.store
-        record = visit.record()
-        tip = record.state.tip
-        try:
-            await store.write(record.save_turns)
-        except StoreError:
-            tip = visit.earlier.tip  # what is already there can still be read
-        terms = visit.terms()
-        free = min(terms.emergency, terms.window - terms.reserve) - visit.size(self._extras)
-        toolbox = self._toolbox = self._toolbox or Toolbox(visit.history, visit.view, terms, visit.ledgers, free)
-
-        def run(db: sqlite3.Connection) -> list[Part]:
-            archive = Originals(db, tip)
-            return [toolbox.answer(visit.tools[call.tool].name, call, archive) for call in calls]
-
-        return await store.read(run)
 
     async def _finish(self, outcome: Outcome) -> web.StreamResponse:
         hidden = self._extras.rounds
@@ -145,16 +108,15 @@ class HiddenLoop:
                 outcome.headers, self._splicer.ending() if outcome.streamed else outcome.raw
             )
             self._bill(outcome.reply)
-            self._settled = True
-            self._settlement.close(self._visible, (), None)
+            self._settle(self._visible)
             return response
-        if hidden[-1].answers and not any(part.kind in (Kind.PROSE, Kind.CALL) for part in self._visible):
+        last = parts_of(self._wire, outcome.reply, Kind.PROSE, Kind.CALL)
+        if last and all(part.tool in self._visit.tools for part in last):
             return await self._fail(replace(outcome, status=502, raw=dump({"error": _STUCK}), broken=_STUCK))
         # The client may send its next request the moment that it has the reply, perhaps to a restarted proxy.
-        self._settled = True
-        with suppress(StoreError):
-            saved = self._settlement.close(self._visible, hidden, self._toolbox.draft if self._toolbox else None)
-            await asyncio.shield(asyncio.wrap_future(saved))
+        if saved := self._settle(self._visible, hidden):
+            with suppress(StoreError):
+                await asyncio.shield(asyncio.wrap_future(saved))
         ending = self._splicer.ending() if outcome.streamed else dump(self._wire.merged(self.bodies, self._visit.tools))
         return await self._outlet.end(outcome.headers, ending)
 
@@ -168,16 +130,23 @@ class HiddenLoop:
         return await self._outlet.end(self._outlet.headers or outcome.headers, self._splicer.failure(error))
 
     def _bill(self, reply: Reply | None) -> None:
-        self._unbilled = False
-        self._settlement.bill(reply, self._extras)
+        self._unbilled_from = None
+        with self._visit.services.containing_faults("kept a call out of the ledger"):
+            self._settlement.bill(reply, self._extras)
+
+    def _settle(self, visible: list[Part] | None, hidden: tuple[Round, ...] = ()) -> Future[None] | None:
+        self._settled = True
+        with self._visit.services.containing_faults("kept a reply from being recorded"):
+            return self._settlement.close(visible, hidden, self._answers.draft)
+        return None
 
     def _abandon(self) -> None:
         """The client may keep what it got of an unfinished reply, so the view that produced it is recorded."""
         if self._settled:
             return
-        if self._unbilled and self._outlet.emitted:
+        if self._unbilled_from is not None and self._outlet.emitted > self._unbilled_from:
             reply = None
             with suppress(*MISSHAPEN):
                 reply = self._wire.reply(self._splicer.body())
             self._bill(reply)
-        self._settlement.close(None, (), None)
+        self._settle(None)

@@ -1,44 +1,26 @@
-"""Finding the state that a request continues, and recording the one that it leads to."""
+"""Finding the state that a request continues."""
 
 import secrets
 import sqlite3
 from collections import OrderedDict, deque
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
-from hashlib import blake2b
+from dataclasses import replace
 
 from bili_addon.fold import handover
 from bili_addon.fold.history import Kind
 from bili_addon.fold.meter import Meter
-from bili_addon.fold.view import Block, View
+from bili_addon.fold.view import View
 from bili_addon.store import conversations, originals, states
-from bili_addon.store.conversations import Conversation
 from bili_addon.store.database import StoreError
 from bili_addon.store.states import Mark, State
-from bili_addon.store.workers import Store, Work
+from bili_addon.store.workers import Store
 from bili_addon.wire.request import reply_key
 from bili_addon.wire.transcript import Transcript
 
 _UNIQUE_ID_LENGTH = 20  # shorter call ids are often just counters
 _TRANSCRIPT_CANDIDATES, _TRANSCRIPT_SAMPLES = 8, 12
 _HANDOVER_MARK = 200
-
-
-@dataclass(frozen=True)
-class Record:
-    """A state to store, with what it rests on."""
-
-    state: State
-    earlier: State
-    history: Transcript
-    conversation: Conversation
-    blocks: tuple[Block, ...] = ()
-
-    def save_turns(self, db: sqlite3.Connection, turns: int | None = None) -> int:
-        key_of = partial(turn_key, self.state.line, self.history)
-        known = (self.earlier.meter.turns, self.earlier.tip)
-        return originals.save_turns(db, self.conversation.id, self.history, key_of, known, turns or len(self.history))
+_MOST_PASSED = 64
 
 
 class Lineage:
@@ -46,14 +28,16 @@ class Lineage:
         self._store = store
         self._capacity = capacity
         self._recent: OrderedDict[bytes, dict[Mark, State]] = OrderedDict()
-        self._saved_views: OrderedDict[str, states.SavedView] = OrderedDict()  # the writer's own
+        self._passed: OrderedDict[bytes, None] = OrderedDict()  # those of `_recent` that have been continued
         self._handovers: deque[tuple[str, State]] = deque(maxlen=16)
 
     async def find(self, history: Transcript, named: str | None) -> State | None:
         """The state after the newest reply in the history that we know."""
         for depth in range(len(history))[:-3:-1]:
             in_memory = self._recent.get(history.spans[depth].outline, {})
-            if mark := _best(history, depth, list(in_memory), named):
+            mark = _best(history, depth, list(in_memory), named)
+            # The state after another reply to this history will do only if the store has none after this reply.
+            if mark and _echo(history, depth + 1) in (None, mark.reply):
                 return _continued(history, in_memory[mark], named)
         with suppress(StoreError):
             return await self._store.read(lambda db: self._search(db, history, named))
@@ -96,31 +80,17 @@ class Lineage:
         if len(words := summary.strip()[:_HANDOVER_MARK]) >= _HANDOVER_MARK // 5:
             self._handovers.appendleft((words, state))
 
-    def remember(self, state: State) -> None:
+    def remember(self, state: State, earlier: State) -> None:
+        """States that have been continued go first, so that a busy conversation pushes out no idle one."""
         outline = state.mark.outline
         others = {mark: other for mark, other in self._recent.pop(outline, {}).items() if mark != state.mark}
         self._recent[outline] = dict([*others.items(), (state.mark, state)][-self._capacity :])
-        if len(self._recent) > self._capacity:
+        self._passed[earlier.mark.outline] = None
+        self._passed.pop(outline, None)
+        if len(self._passed) > _MOST_PASSED:
+            self._recent.pop(self._passed.popitem(last=False)[0], None)
+        if len(self._recent) > self._capacity + _MOST_PASSED:
             self._recent.popitem(last=False)
-
-    def saving(self, record: Record) -> Work[None]:
-        def save(db: sqlite3.Connection) -> None:
-            state, name = record.state, record.conversation.id
-            turn = record.save_turns(db)
-            for block in record.blocks:
-                originals.save_block(db, turn, block)
-            if record.blocks:
-                states.remove_draft(db, record.earlier.meter.asked)
-            conversations.save(db, record.conversation, states.save(db, state, self._view_key(db, name, state.view)))
-
-        return save
-
-    def _view_key(self, db: sqlite3.Connection, conversation: str, view: View) -> bytes:
-        saved = states.save_view(db, conversation, view, self._saved_views.pop(conversation, None))
-        self._saved_views[conversation] = saved
-        if len(self._saved_views) > self._capacity:
-            self._saved_views.popitem(last=False)
-        return saved.key
 
     def _search(self, db: sqlite3.Connection | None, history: Transcript, named: str | None) -> State | None:
         for depth in reversed(range(len(history))):
@@ -130,10 +100,6 @@ class Lineage:
                 state = in_memory.get(mark) or (states.load(db, stored[mark]) if db else None)
                 return _continued(history, state, named) if state else None
         return None
-
-
-def turn_key(line: bytes, history: Transcript, position: int) -> bytes:
-    return blake2b(line + history.spans[position].hash, digest_size=12).digest()
 
 
 def _echo(history: Transcript, position: int) -> str | None:

@@ -6,6 +6,7 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -28,6 +29,17 @@ _LOCAL_RECHECK_SECONDS = 60  # a local server may load the model later, or be re
 _MOST_MODELS = 256
 
 
+class Source(StrEnum):
+    """Of a window's size."""
+
+    OVERFLOW = "overflow error"
+    PROVIDER = "provider"
+    REQUEST = "request"
+    TABLE = "price table"
+    DEFAULT = "default"
+    SETTING = "your setting"
+
+
 @dataclass(frozen=True)
 class Model:
     name: str
@@ -35,12 +47,17 @@ class Model:
     listing: Listing
     settings: Compress
     window: int
-    source: str
+    source: Source
     single_slot: bool = False
 
     @property
     def guessed(self) -> bool:
-        return self.source == "default"
+        return self.source is Source.DEFAULT
+
+    @property
+    def most_reserved(self) -> int:
+        """Of the window, for the reply."""
+        return int(self.window * self.settings.output_headroom_max_pct)
 
     @property
     def usual_bytes_per_token(self) -> float:
@@ -83,18 +100,18 @@ class Models:
         with suppress(StoreError):
             learned = self._store.peek(lambda db: windows.learned(db, *key))
         candidates = (
-            (facts.suspected, "overflow error"),
+            (facts.suspected, Source.OVERFLOW),
             # A local server is asked again now and then, so its own word is the newer.
-            (facts.declared if facts.expires < math.inf else None, "provider"),
-            (learned, "overflow error"),
-            (facts.declared, "provider"),
-            (asked, "request"),
-            (facts.listing.window, "price table"),
-            (DEFAULT_WINDOW, "default"),
+            (facts.declared if facts.expires < math.inf else None, Source.PROVIDER),
+            (learned, Source.OVERFLOW),
+            (facts.declared, Source.PROVIDER),
+            (asked, Source.REQUEST),
+            (facts.listing.window, Source.TABLE),
+            (DEFAULT_WINDOW, Source.DEFAULT),
         )
         window, source = next((tokens, source) for tokens, source in candidates if tokens)
         if settings.model_context_limit:
-            window, source = settings.model_context_limit.of(window), "your setting"
+            window, source = settings.model_context_limit.of(window), Source.SETTING
         return Model(key[1], key[0], facts.listing, settings, window, source, facts.single_slot)
 
     def learn(self, model: Model, limit: int, stated: bool) -> Model:
@@ -103,36 +120,38 @@ class Models:
             self._facts[key] = replace(facts, suspected=None if stated and self._store.healthy else limit)
         if stated:
             self._store.write_later(lambda db: windows.learn(db, *key, limit))
-        return replace(model, window=min(limit, model.window), source="overflow error")
+        return replace(model, window=min(limit, model.window), source=Source.OVERFLOW)
 
     def accepted(self, model: Model, prompt_tokens: int) -> None:
         """A larger request that succeeds disproves what an error taught."""
         key = (model.upstream, model.name)
-        if model.source == "overflow error" and prompt_tokens > model.window and (facts := self._facts.get(key)):
+        if model.source is Source.OVERFLOW and prompt_tokens > model.window and (facts := self._facts.get(key)):
             self._facts[key] = replace(facts, suspected=None)
             self._store.write_later(lambda db: windows.forget(db, *key))
 
     async def _research(self, call: Call, name: str) -> _Facts:
         listing = await asyncio.to_thread(catalogue.lookup, name, call.url.partition("?")[0])
-        base, chat, _ = call.url.partition("/chat/completions")
+        # A probe carries the client's key, so only the path is ever changed.
+        base, chat, _ = urlsplit(call.url).path.rpartition("/chat/completions")
         if listing.window or not chat:
             return _Facts(listing)
         if not catalogue.is_private(call.url):
             return _Facts(listing, _listed_window(await self._get(call, f"{base}/models"), name))
         root = base.removesuffix("/v1")
         listed, llama, ollama = await asyncio.gather(
-            *(self._get(call, url) for url in (f"{base}/models", f"{root}/props", f"{root}/api/ps"))
+            *(self._get(call, path) for path in (f"{base}/models", f"{root}/props", f"{root}/api/ps"))
         )
         window = _field(llama, "default_generation_settings", "n_ctx") or _listed_window(ollama, name)
         single_slot = _field(llama, "total_slots") == 1 or _field(ollama, "models") is not None
         expires = time.monotonic() + _LOCAL_RECHECK_SECONDS * (1 if window or not single_slot else 0)
         return _Facts(listing, _size(window) or _listed_window(listed, name), single_slot, expires=expires)
 
-    async def _get(self, call: Call, url: str) -> Any:
+    async def _get(self, call: Call, path: str) -> Any:
+        url = urlsplit(call.url)._replace(path=path, query="").geturl()
         headers = call.headers.copy()
         for name in ("Content-Type", "Content-Encoding", "Accept"):
             headers.popall(name, None)
-        with suppress(UpstreamError, aiohttp.ClientError, TimeoutError, ValueError):
+        with suppress(UpstreamError, aiohttp.ClientError, TimeoutError, ValueError, RecursionError):
             probe = replace(call, method="GET", url=url, headers=headers, body=b"")
             async with asyncio.timeout(_PROBE_SECONDS), self._upstream.send(probe) as response:
                 return json.loads(await response.read()) if response.status == 200 else None

@@ -2,9 +2,10 @@
 
 import os
 import sqlite3
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from bili_addon import paths
@@ -16,16 +17,18 @@ BUSY_SECONDS = 5.0
 class StoreError(Exception):
     """The store cannot be used. The message names the file and the cause."""
 
+    @property
+    def damaged(self) -> bool:
+        return getattr(self.__cause__, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+
 
 def connect(file: Path, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
-    paths.private_dir(file.parent)
-    # SQLite gives its journal files the mode of the main one.
     if not file.exists():
-        os.close(os.open(file, os.O_CREAT | os.O_RDONLY, 0o600))
+        _create(file)
     db = sqlite3.connect(file, timeout=busy_seconds, isolation_level=None)
     db.row_factory = sqlite3.Row
     try:
-        _migrate(db, file, busy_seconds)
+        _migrate(db, busy_seconds)
         db.execute("PRAGMA synchronous = NORMAL")
         db.execute("PRAGMA secure_delete = ON")
     except BaseException:
@@ -55,11 +58,28 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
     # Taking the write lock first lets SQLite wait for another lane instead of failing half-way.
     db.execute("BEGIN IMMEDIATE")
     with db:
+        _version(db)  # a newer bili may have migrated the file since it was opened
         yield
 
 
-def _migrate(db: sqlite3.Connection, file: Path, busy_seconds: float) -> None:
-    if _version(db, file) == len(MIGRATIONS):
+def _create(file: Path) -> None:
+    folder = paths.private_dir(file.parent)
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            lock = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, lock)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if not file.exists():
+            # Lanes may still hold the journal of a store that was deleted, and it would corrupt the new one.
+            for suffix in ("-wal", "-shm"):
+                Path(f"{file}{suffix}").unlink(missing_ok=True)
+            file.touch(0o600)  # SQLite gives its journal files the mode of the main one
+
+
+def _migrate(db: sqlite3.Connection, busy_seconds: float) -> None:
+    if _version(db) == len(MIGRATIONS):
         return
     db.execute("PRAGMA page_size = 8192")  # a turn often fills half of a smaller page
     deadline = time.monotonic() + busy_seconds
@@ -73,15 +93,16 @@ def _migrate(db: sqlite3.Connection, file: Path, busy_seconds: float) -> None:
                 raise
             time.sleep(0.01)
     with transaction(db):
-        for statements in MIGRATIONS[_version(db, file) :]:
+        for statements in MIGRATIONS[_version(db) :]:
             for statement in statements:
                 db.execute(statement)
         db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 
-def _version(db: sqlite3.Connection, file: Path) -> int:
+def _version(db: sqlite3.Connection) -> int:
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > len(MIGRATIONS):
+        file = db.execute("PRAGMA database_list").fetchone()["file"]
         raise StoreError(
             f"the store {file} has format {version}, and this bili knows only {len(MIGRATIONS)}; run `bili update`"
         )

@@ -61,6 +61,10 @@ def save_block(db: sqlite3.Connection, turn: int, block: Block) -> None:
         _index(db, -(cursor.lastrowid or 0), block)
 
 
+def holds(db: sqlite3.Connection, key: bytes) -> bool:
+    return _find(db, key) is not None
+
+
 def read_document(db: sqlite3.Connection, number: int) -> Turn | Block:
     table = "turns" if number > 0 else "blocks"
     if not (row := db.execute(f"SELECT data FROM {table} WHERE id = ?", (abs(number),)).fetchone()):

@@ -1,6 +1,8 @@
 """The proxy's access to the store: work runs in threads, so a slow or locked file holds up no stream."""
 
 import asyncio
+import logging
+import os
 import sqlite3
 import threading
 from collections.abc import Callable
@@ -11,23 +13,45 @@ from bili_addon.store.database import BUSY_SECONDS, StoreError, connect, explain
 
 type Work[T] = Callable[[sqlite3.Connection], T]
 
-_BUSY_SECONDS_AFTER_FAILURE = 0.05
+logger = logging.getLogger("bili")
+
+_BUSY_SECONDS_AFTER_FAILURE = 0.02
+
+
+class _Connection(threading.local):
+    """Each thread's own. It follows the path, since a file that was deleted or replaced would go on taking writes."""
+
+    _db: sqlite3.Connection | None = None
+    _opened_as: tuple[int | None, float] | None = None
+
+    def to(self, file: Path, busy_seconds: float) -> sqlite3.Connection:
+        if self._db is None or self._opened_as != (_inode(file), busy_seconds):
+            self.close()
+            self._db = connect(file, busy_seconds)
+            self._opened_as = (_inode(file), busy_seconds)
+        return self._db
+
+    def close(self) -> None:
+        if db := self._db:
+            self._db = None
+            db.close()
 
 
 class Store:
-    """Every method raises StoreError when the file cannot be used, and tries again the next time."""
+    """Every method raises StoreError when its work cannot be done, and tries again the next time."""
 
     def __init__(self, file: Path, warn: Callable[[str], None]) -> None:
         self._file = file
         self._warn = warn
-        self._local = threading.local()
+        self._connection = _Connection()
         self._writer = ThreadPoolExecutor(1, "store-writer")
         self._reader = ThreadPoolExecutor(1, "store-reader")
-        self.healthy = True  # whether the last write succeeded
+        self._damaged_as: tuple[int, int] | None = None
+        self.healthy = True  # whether a write is likely to succeed
 
     def peek[T](self, work: Work[T]) -> T:
-        """For the smallest reads, which cost less than a change of thread. In WAL mode they never wait."""
-        return self._run(work, busy_seconds=0)
+        """For the smallest reads, which cost less than a change of thread. They never wait."""
+        return self._run(work, patient=False)
 
     async def read[T](self, work: Work[T]) -> T:
         return await asyncio.wrap_future(self._reader.submit(self._run, work))
@@ -41,9 +65,9 @@ class Store:
 
     async def close(self) -> None:
         for executor in (self._reader, self._writer):
-            await asyncio.wrap_future(executor.submit(self._disconnect))
+            await asyncio.wrap_future(executor.submit(self._connection.close))
             executor.shutdown()
-        self._disconnect()
+        self._connection.close()
 
     def _commit[T](self, work: Work[T]) -> T:
         def committed(db: sqlite3.Connection) -> T:
@@ -51,28 +75,44 @@ class Store:
                 return work(db)
 
         try:
-            result = self._run(committed, BUSY_SECONDS if self.healthy else _BUSY_SECONDS_AFTER_FAILURE)
+            # Writes that miss the damaged pages would succeed, and a fold would then rest on them.
+            if self._damaged_as and self._damaged_as == _revision(self._file):
+                raise StoreError(f"the store {self._file} is damaged")
+            result = self._run(committed)
         except StoreError:
             self.healthy = False
             raise
-        if not self.healthy:
-            self._disconnect()  # to wait the full time again
         self.healthy = True
         return result
 
-    def _run[T](self, work: Work[T], busy_seconds: float = BUSY_SECONDS) -> T:
+    def _run[T](self, work: Work[T], patient: bool = True) -> T:
+        busy_seconds = patient * (BUSY_SECONDS if self.healthy else _BUSY_SECONDS_AFTER_FAILURE)
         try:
             with explained(self._file):
-                if not getattr(self._local, "db", None):
-                    self._local.db = connect(self._file, busy_seconds)
-                return work(self._local.db)
+                return work(self._connection.to(self._file, busy_seconds))
         except StoreError as error:
-            self._disconnect()
-            if busy_seconds:
+            self._connection.close()
+            if error.damaged:
+                self._damaged_as, self.healthy = _revision(self._file), False
+            if patient or error.damaged:
                 self._warn(f"{error}. Calls go on, but nothing new is folded until it works; see `bili doctor`")
             raise
+        except Exception as error:
+            logger.exception("a fault in bili's use of its store")
+            self._warn("a fault in bili kept it from using its store; the log has the details")
+            raise StoreError(f"a fault in bili ({type(error).__name__})") from error
 
-    def _disconnect(self) -> None:
-        if db := getattr(self._local, "db", None):
-            self._local.db = None
-            db.close()
+
+def _stat(file: Path) -> os.stat_result | None:
+    try:
+        return file.stat()
+    except OSError:
+        return None
+
+
+def _inode(file: Path) -> int | None:
+    return status.st_ino if (status := _stat(file)) else None
+
+
+def _revision(file: Path) -> tuple[int, int] | None:
+    return (status.st_ino, status.st_mtime_ns) if (status := _stat(file)) else None

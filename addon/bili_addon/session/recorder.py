@@ -1,0 +1,68 @@
+"""Writing a state to the store, with the originals and summaries that it rests on. Runs on the writer's thread."""
+
+import sqlite3
+from collections import OrderedDict
+from dataclasses import dataclass
+from functools import partial
+from hashlib import blake2b
+
+from bili_addon.fold.view import Block, Holds
+from bili_addon.store import conversations, originals, states
+from bili_addon.store.conversations import Conversation
+from bili_addon.store.states import State
+from bili_addon.wire.transcript import Transcript
+
+
+def turn_key(line: bytes, history: Transcript, position: int) -> bytes:
+    return blake2b(line + history.spans[position].hash, digest_size=12).digest()
+
+
+@dataclass(frozen=True)
+class Record:
+    state: State
+    earlier: State
+    history: Transcript
+    conversation: Conversation
+    blocks: tuple[Block, ...] = ()
+
+    def save_turns(self, db: sqlite3.Connection, turns: int | None = None) -> int:
+        """Returns the id of the last."""
+        earlier, turns = self.earlier, turns or len(self.history)
+        key_of = partial(turn_key, self.state.line, self.history)
+        lost = earlier.view.head and not originals.holds(db, earlier.tip)
+        known = (earlier.meter.turns, earlier.tip)
+        last = originals.save_turns(db, self.conversation.id, self.history, key_of, known, turns)
+        if lost:
+            self._save_blocks_in_view(db, last, originals.Originals(db, key_of(turns - 1)))
+        return last
+
+    def newest_stored(self, db: sqlite3.Connection) -> bytes:
+        """The key of the last of these turns that reached the store."""
+        keys = (turn_key(self.state.line, self.history, position) for position in reversed(range(len(self.history))))
+        return next((key for key in keys if originals.holds(db, key)), self.earlier.tip)
+
+    def _save_blocks_in_view(self, db: sqlite3.Connection, turn: int, stored: originals.Originals) -> None:
+        """A conversation that goes on after being deleted still shows its summaries, so they must still restore."""
+        for section in self.earlier.view.head:
+            if section.holds is Holds.BLOCK and not stored.block(section.block):
+                summary = section.text.partition("\n")[2]
+                block = Block(section.block, section.tier, section.first_ref, section.last_ref, summary)
+                originals.save_block(db, turn, block)
+
+
+class Recorder:
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._views: OrderedDict[str, states.SavedView] = OrderedDict()  # the newest of each conversation
+
+    def save(self, record: Record, db: sqlite3.Connection) -> None:
+        state, name = record.state, record.conversation.id
+        turn = record.save_turns(db)
+        for block in record.blocks:
+            originals.save_block(db, turn, block)
+        if record.blocks:
+            states.remove_draft(db, record.earlier.meter.asked)
+        view = self._views[name] = states.save_view(db, name, state.view, self._views.pop(name, None))
+        if len(self._views) > self._capacity:
+            self._views.popitem(last=False)
+        conversations.save(db, record.conversation, states.save(db, state, view.key))

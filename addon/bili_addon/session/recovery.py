@@ -1,0 +1,49 @@
+"""Changing the view after the provider has refused it."""
+
+from dataclasses import replace
+
+from bili_addon.fold import emergency, policy
+from bili_addon.fold.policy import Plan
+from bili_addon.session.adoption import adopt
+from bili_addon.session.compaction import shorten_transcript
+from bili_addon.session.visit import Role, Visit
+from bili_addon.store.ledger import Cause
+from bili_addon.wire import errors
+
+_AFTER_OVERFLOW = 0.75
+
+
+async def recover(visit: Visit, status: int, refusal: str, mid_reply: bool) -> bool:
+    """Change the view so that the provider may accept it. False if there is nothing left to try."""
+    turns = len(visit.history) + mid_reply
+    if errors.refuses_signature(status, refusal) and visit.role is not Role.UNTOUCHED and visit.view.bare < turns:
+        visit.view, visit.upset = replace(visit.view, bare=turns), Cause.SIGNATURE
+        return True
+    if not (overflow := errors.overflow(status, refusal)) or not visit.services.store.healthy:
+        return False
+    before = (visit.view, visit.output_limit)
+    limit = _learn(visit, overflow)
+    if visit.role is Role.UNTOUCHED and len(visit.history) > 1:
+        return False
+    if visit.role is Role.UNTOUCHED or visit.transcript_of:
+        await shorten_transcript(visit, limit)
+    elif visit.output_limit == before[1]:
+        lighter = emergency.without_media(visit.history, visit.view, visit.terms()) if overflow.in_bytes else visit.view
+        plan = Plan(lighter, visit.meter) if lighter is not visit.view else policy.fit(visit.moment(), limit)
+        await adopt(visit, plan, is_new=False)
+        if mid_reply and visit.view.bare == len(visit.history):
+            visit.view = replace(visit.view, bare=turns)
+    return (visit.view, visit.output_limit) != before
+
+
+def _learn(visit: Visit, overflow: errors.Overflow) -> int:
+    """Take what the error teaches, and return the size to aim for."""
+    size, asked = overflow.sent or visit.size(), visit.output_limit or visit.request.envelope.output_limit
+    if overflow.sent and not overflow.counts_output:
+        visit.meter = visit.meter.after_report(visit.weight(), overflow.sent, measured=True)
+    if not overflow.in_bytes and (overflow.limit or size > visit.terms().static * 1.2):
+        visit.model = visit.services.models.learn(visit.model, overflow.limit or size, stated=bool(overflow.limit))
+    reserve = visit.model.most_reserved
+    if overflow.counts_output and asked > reserve > 0:
+        visit.output_limit = reserve
+    return min(int(visit.size() * _AFTER_OVERFLOW), visit.terms().pressure)
