@@ -13,12 +13,12 @@ from bili_addon.fold.view import View
 SHORT_CONVERSATION = 40_000  # most end below this, too soon for a fold to pay back
 _SUMMARY_CALLS = 2  # that pass while a summary is written
 _REMOVED = 0.93  # of what is folded; the rest is its summary
-_DEEP = 0.6  # a deep fold halves the history in view, or frees this share of the room
+_DEEP = 28_000  # a deep fold halves the history in view, or frees this many tokens
 _LONG_MESSAGE = 4000  # a user message heavier than this probably becomes a stub
 
 # Costs of a fold that no price list shows, in tokens.
 _INSTRUCTION, _CHECKPOINT = 600, 300
-_LIKELY_REREADS = 8000
+_LIKELY_REREADS = 12_000
 _LOST_REASONING = 600
 
 
@@ -53,13 +53,12 @@ class Prospect:
 
     @property
     def relieves(self) -> bool:
-        """Whether the budget is a reason to fold. Where the protected zones fill it, shallow folds would not keep it."""
-        terms, staying = self.terms, self.size - self.saving
-        if self.size > terms.pressure - terms.margin or (
-            terms.wanted_budget and staying + terms.worthwhile < terms.budget
-        ):
+        """Whether the budget is a reason to fold. If protected turns fill it, shallow folds would not keep it."""
+        terms, staying = self.terms, self.terms.staying
+        can_be_kept = terms.wanted_budget and staying + terms.worthwhile < terms.budget
+        if can_be_kept or self.size > terms.pressure - terms.margin:
             return self.worthwhile
-        return self.worthwhile and self.saving >= min(staying - terms.static, terms.room * _DEEP)
+        return self.worthwhile and self.saving >= min(staying - terms.static, _DEEP)
 
     def is_open(self, rent_paid: float) -> bool:
         terms = self.terms
@@ -82,10 +81,11 @@ def prospect(history: History, view: View, terms: Terms, size: int) -> Prospect:
     soon = sum(view.turn_weight(history, turn) for turn in leaving)
     if terms.tokens(old + soon) >= terms.worthwhile:
         old -= _staying(history, view, terms, turns, recent)
+    saving = min(max(terms.tokens(old * _REMOVED), 0), size)
     return Prospect(
-        terms,
+        replace(terms, staying=size - saving),
         size,
-        saving=min(max(terms.tokens(old * _REMOVED), 0), size),
+        saving,
         soon_foldable=terms.tokens(soon * _REMOVED),
         head=terms.tokens(view.head_weight),
         mid_turn=not history[len(history) - 1].of(Kind.SAID),

@@ -17,6 +17,7 @@ BLOCKS_SHARE, WORDS_SHARE = 0.1, 0.2
 _POINTERS_SHARE, _LONGEST_MESSAGE_SHARE = 0.03, 0.5
 _SWEEP_SHARE = 0.3  # of the head
 _TOP_TIER, _TOP_TIER_PART = 3, 0.6  # of the blocks' share
+_WORTH_DISTILLING = 0.7
 _UNDISTILLED = 2.5  # times their share, that blocks may reach while the model does not distil them
 
 _PREFACE = (
@@ -88,10 +89,11 @@ def with_distilled(head: Head, block: Block, fold: int) -> Head:
 
 def due_for_distilling(head: Head, terms: Terms) -> list[Section]:
     """The newest run of the lowest tier once it is most of the blocks' weight, or else all below the top tier."""
-    present = blocks(head)
-    if not terms.tiers or _weight(present) <= terms.weight(terms.room * BLOCKS_SHARE):
-        return []
+    present, share = blocks(head), terms.weight(terms.room * BLOCKS_SHARE)
     lower = [section for section in present if section.tier < _TOP_TIER]
+    # Distilling has the whole head cached anew, so it waits until there is enough to gain.
+    if not terms.tiers or _weight(present) <= share or _weight(lower) <= share * _WORTH_DISTILLING:
+        return []
     first = [section for section in lower if section.tier == 1]
     chosen = first if len(first) > 1 and 2 * _weight(first) >= _weight(lower) else lower
     return chosen if len(chosen) > 1 else []

@@ -122,7 +122,7 @@ def _stubs_room(moment: Moment) -> int:
 
 
 def _within_limits(moment: Moment, chosen: Plan, prospect: Prospect) -> Plan:
-    history, terms, draft, size = moment.history, moment.terms, moment.draft, prospect.size
+    history, terms, draft, size = moment.history, prospect.terms, moment.draft, prospect.size
     # Stubs now and a summary two calls later would pay for two rewrites, so only a budget that the user chose is firm.
     firm = terms.wanted_budget or moment.meter.failures
     ceiling = terms.budget if firm and prospect.relieves else terms.pressure
@@ -130,11 +130,11 @@ def _within_limits(moment: Moment, chosen: Plan, prospect: Prospect) -> Plan:
     reached = chosen.fold.after if chosen.fold else size
     for limit, step, working_set in ladder:
         if reached > limit:
-            view = rewrite(history, moment.view, terms, Depth(_stubs_room(moment), working_set), draft)
+            view = rewrite(history, moment.view, moment.terms, Depth(_stubs_room(moment), working_set), draft)
             if reached - (smaller := moment.size(view)) >= (1 if chosen.fold else terms.worthwhile):
                 chosen, reached = _folded(moment, view, Step.SUMMARY if draft else step, size, draft), smaller
     if reached > terms.emergency:
-        view = emergency.squeeze(history, moment.view, terms, moment.size, terms.pressure, draft)
+        view = emergency.squeeze(history, moment.view, moment.terms, moment.size, moment.terms.pressure, draft)
         chosen = chosen if view is moment.view else _folded(moment, view, Step.EMERGENCY, size, draft)
     loses_turns = chosen.view.covered > moment.view.covered
     return replace(chosen, wait=moment.pending and size > terms.pressure and loses_turns)

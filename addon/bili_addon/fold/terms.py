@@ -6,6 +6,7 @@ from functools import cached_property
 DEFAULT_BUDGET_SHARE, LARGEST_DEFAULT_BUDGET = 0.3, 100_000
 ROOM_TO_WORK = 24_000
 MARGIN_SHARE = 0.1
+_CROWDED_SHARE = 0.7  # of what is then left of the window
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Terms:
 
     window: int
     static: int = 0  # system prompt, tools, task and rules
+    staying: int = 0  # what no fold would remove now, once that is known
     reserve: int = 0  # for the reply
     wanted_budget: int | None = None
     price_step: int | None = None  # the context size above which every token costs more
@@ -40,9 +42,12 @@ class Terms:
 
     @cached_property
     def pressure(self) -> int:
-        """A fixed prompt that crowds the window still leaves half of the rest to work in."""
-        usable = self.window - self.reserve
-        return min(max(int(usable * self.pressure_share), (usable + self.static) // 2), self.emergency)
+        """Where what must stay crowds the window, the line moves up, or every other call would be a fold."""
+        usable, staying = self.window - self.reserve, max(self.static, self.staying)
+        crowded = (
+            staying + int((usable - staying) * _CROWDED_SHARE) if 2 * staying > usable * self.pressure_share else 0
+        )
+        return min(max(int(usable * self.pressure_share), crowded), self.emergency)
 
     @cached_property
     def emergency(self) -> int:

@@ -18,8 +18,9 @@ _EDIT_LIFE, _WRITE_LIFE = 55, 15
 _READ_ALLOWANCE = 6000
 _PARTIAL_READ_FACTOR, _LEAST_IDLE = 10, 8
 # Shares of the room. Code gets what summaries and the user's words leave of the head's.
-_HEAD_SHARE, _LEAST_CODE_SHARE, _READ_SHARE = 0.5, 0.15, 0.1
+_HEAD_SHARE, _LEAST_CODE_SHARE, _READ_SHARE = 0.65, 0.15, 0.1
 _SHORTEST_CODE = 40  # characters
+_MOSTLY = 0.6  # an edit that quotes this much of earlier code has replaced it
 _REFS_A_CALL = 3
 _LONGEST_LOOK_BACK = 200
 
@@ -113,8 +114,14 @@ def _mark_replaced(holdings: list[Holding], later: Exchange) -> None:
             continue
         if action.verb is Verb.READ:
             # A client may answer a repeated read with a line saying that nothing has changed.
-            covers = action.lines in ("", holding.lines) and 2 * len(later.result.text) >= len(holding.text)
-            replaces = covers and not holding.written
+            replaces = action.lines in ("", holding.lines) and 2 * len(later.result.text) >= len(holding.text)
         else:
-            replaces = action.verb is Verb.WRITE or holding.text.strip() in action.quoted
+            replaces = action.verb is Verb.WRITE or (holding.written and _mostly_in(holding.text, action.quoted))
         holding.replaced = replaces and same_file(holding.path, action.path)
+
+
+def _mostly_in(code: str, quoted: str) -> bool:
+    if len(quoted) < len(code) * _MOSTLY:
+        return False
+    lines = set(quoted.split("\n"))
+    return sum(len(line) for line in code.split("\n") if line in lines) >= len(code) * _MOSTLY
