@@ -49,7 +49,7 @@ class Gemini(Wire):
 
     def forces_a_tool(self, envelope: Json) -> bool:
         calling = self._calling(envelope)
-        return str(calling.get("mode")).upper() in ("ANY", "NONE") or bool(_get(calling, "allowedFunctionNames"))
+        return str(calling.get("mode") or "").upper() in ("ANY", "NONE") or bool(_get(calling, "allowedFunctionNames"))
 
     def forbid_tools(self, envelope: Json) -> None:
         request = self.inner(envelope)
@@ -60,6 +60,8 @@ class Gemini(Wire):
         return Side.MODEL if message.get("role") == "model" else Side.USER
 
     def read(self, message: Json) -> Iterator[tuple[int, Part]]:
+        if not isinstance(message["parts"], list):
+            raise TypeError("parts must be a list")
         for place, part in enumerate(message["parts"]):
             if call := _get(part, "functionCall"):
                 yield place, call_part(call.get("id") or call["name"], call["name"], call.get("args"))

@@ -38,7 +38,8 @@ class Responses(Wire):
         return "the reply is to be fetched later" if envelope.get("background") else ""
 
     def side(self, message: Json) -> Side:
-        kind, role = message.get("type", "message"), message.get("role")
+        kind = message.get("type", "message")
+        role = message.get("role") if kind in ("message", "additional_tools") else None
         if role in ("system", "developer"):
             return Side.SYSTEM
         return Side.USER if role == "user" or kind.endswith("_output") or kind in _FROM_CLIENT else Side.MODEL
