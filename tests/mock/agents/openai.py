@@ -9,6 +9,7 @@ from openai.lib.streaming.chat import ChatCompletionStreamState
 from tests.mock.agents.agent import KEY, Agent, Image, Turn, present
 from tests.mock.prompt import Usage
 from tests.mock.reply import Call
+from tests.mock.responses import CALLS
 
 
 def _call(name, text, call_id):
@@ -95,7 +96,7 @@ class ResponsesAgent(OpenAIAgent):
         turn = Turn(
             response.output_text,
             "".join(part.text for item in output if item.type == "reasoning" for part in item.summary),
-            [_call(item.name, item.arguments, item.call_id) for item in output if item.type == "function_call"],
+            [_call(item.name, getattr(item, CALLS[item.type]), item.call_id) for item in output if item.type in CALLS],
             Usage(used.input_tokens, used.input_tokens_details.cached_tokens, 0, used.output_tokens),
             response.status == "completed",
         )
@@ -121,9 +122,10 @@ class ResponsesAgent(OpenAIAgent):
         return None
 
     def answers(self, results):
+        kinds = {item.get("call_id"): item.get("type") for item in self.history[-len(results) :]}
         return [
             {
-                "type": "function_call_output",
+                "type": f"{kinds.get(call.id, 'function_call')}_output",
                 "call_id": call.id,
                 "output": [{"type": "input_image", "image_url": r.url}] if isinstance(r, Image) else str(r),
             }

@@ -55,7 +55,8 @@ class ChatSplicer(Splicer):
         elif data.get("usage"):
             self._usage = data["usage"]
         else:
-            return b"" if data and self.round > 1 else event.raw
+            # A chunk with no choices belongs to its round: Azure opens each with one.
+            return b"" if "choices" in data and self.round > 1 else event.raw
         self.held.append(event)
         return b""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from bili_addon.fold.history import Json
 from bili_addon.wire.base import Reply, Usage
-from bili_addon.wire.parts import paragraph_break, tokens
+from bili_addon.wire.parts import paragraph_break, tokens, without
 
 NO_SIGNATURE = "skip_thought_signature_validator"  # Google's own placeholder
 
@@ -20,7 +20,8 @@ def read(body: Json | list[Json]) -> Reply:
         parts += [pieces[0] | {"text": "".join(piece["text"] for piece in pieces)}] if is_text else pieces
     usage = next(filter(None, (_usage(unwrapped(chunk)) for chunk in reversed(chunks))), None)
     cut_off = any(candidate(chunk).get("finishReason") not in (None, "STOP") for chunk in chunks)
-    return Reply([{"role": "model", "parts": parts}] if parts else [], usage, cut_off)
+    has_content = any(any(without(part, "thought", "thoughtSignature").values()) for part in parts)
+    return Reply([{"role": "model", "parts": parts}] if has_content else [], usage, cut_off)
 
 
 def merged(bodies: list[Any], ours: Collection[str]) -> Json | list[Json]:

@@ -33,7 +33,7 @@ class GeminiSplicer(Splicer):
         self.hid |= self._screen.hid_a_call
         if not self.hid:
             return self.passed(event)
-        if self.finished and not self._screen.hid_a_call:  # no round follows, so this chunk can stay in one piece
+        if not candidate(data) or (self.finished and not self._screen.hid_a_call):  # nothing to part from an ending
             return self.passed(_event(with_parts(data, shown)))
         if self.finished:
             self.held.append(_event(with_parts(data, [{"text": ""}])))
