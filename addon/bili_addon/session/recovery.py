@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bili_addon.fold import emergency, policy
-from bili_addon.fold.policy import Plan
+from bili_addon.fold.policy import Plan, Step
 from bili_addon.session.adoption import adopt
 from bili_addon.session.compaction import shorten_transcript
 from bili_addon.session.visit import Role, Visit
@@ -28,12 +28,18 @@ async def recover(visit: Visit, status: int, refusal: str, mid_reply: bool) -> b
     if visit.role is Role.UNTOUCHED or visit.transcript_of:
         await shorten_transcript(visit, limit)
     elif visit.output_limit == before[1]:
-        lighter = emergency.without_media(visit.history, visit.view, visit.terms()) if overflow.in_bytes else visit.view
-        plan = Plan(lighter, visit.meter) if lighter is not visit.view else policy.fit(visit.moment(), limit)
+        plan = (overflow.in_bytes and _without_media(visit)) or policy.fit(visit.moment(), limit)
         await adopt(visit, plan, is_new=False)
         if mid_reply and visit.view.bare == len(visit.history):
             visit.view = replace(visit.view, bare=turns)
     return (visit.view, visit.output_limit) != before
+
+
+def _without_media(visit: Visit) -> Plan | None:
+    moment = visit.moment()
+    view = emergency.without_media(visit.history, visit.view, moment.terms)
+    fold = (Step.EMERGENCY.value, visit.size(), moment.size(view))
+    return None if view is visit.view else Plan(view, replace(visit.meter, unbilled_fold=fold))
 
 
 def _learn(visit: Visit, overflow: errors.Overflow) -> int:

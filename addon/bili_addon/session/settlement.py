@@ -9,7 +9,7 @@ from functools import partial
 from bili_addon.fold.history import Kind, Part
 from bili_addon.fold.summary import Draft
 from bili_addon.fold.view import Round, Treatment
-from bili_addon.session import accounts
+from bili_addon.session import accounts, comparison
 from bili_addon.session.snapshot import record_of, status_of
 from bili_addon.session.summaries import summarise
 from bili_addon.session.visit import Role, Visit
@@ -32,7 +32,7 @@ class Settlement:
         purpose = Purpose.HIDDEN if self._lines else Purpose.TURN if visit.role is Role.TURN else Purpose.SIDE
         line = accounts.priced(visit, purpose, usage, measured)
         if purpose is Purpose.TURN:
-            line = accounts.explained(line, visit.model, usage, self._circumstances(weight))
+            line = comparison.explained(line, visit, usage)
             self._after_first_round(line, usage)
         if measured:
             visit.services.models.accepted(visit.model, usage.prompt)
@@ -75,14 +75,6 @@ class Settlement:
             forks.keep(name, visit.conversation, draft)
         elif visit.ask:
             forks.start(name, visit.conversation, visit.model, partial(summarise, visit, visit.ask))
-
-    def _circumstances(self, weight: int) -> accounts.Circumstances:
-        visit = self._visit
-        earlier, terms = visit.earlier.meter, visit.terms()
-        raw = visit.raw_weight
-        extra = None if visit.view.folds else terms.tokens(raw - weight)
-        grown = terms.tokens(raw - earlier.raw_weight)
-        return accounts.Circumstances(earlier, terms, extra, grown, visit.meter.unbilled_fold, visit.upset)
 
     def _after_first_round(self, line: Line, usage: Usage) -> None:
         visit, meter = self._visit, self._visit.meter
