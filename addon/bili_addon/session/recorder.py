@@ -29,7 +29,7 @@ class Record:
         """Returns the id of the last."""
         earlier, turns = self.earlier, turns or len(self.history)
         key_of = partial(turn_key, self.state.line, self.history)
-        lost = earlier.view.head and not originals.holds(db, earlier.tip)
+        lost = self.state.view.head and not originals.holds(db, earlier.tip)
         known = (earlier.meter.turns, earlier.tip)
         last = originals.save_turns(db, self.conversation.id, self.history, key_of, known, turns)
         if lost:
@@ -43,8 +43,9 @@ class Record:
 
     def _save_blocks_in_view(self, db: sqlite3.Connection, turn: int, stored: originals.Originals) -> None:
         """A conversation that goes on after being deleted still shows its summaries, so they must still restore."""
-        for section in self.earlier.view.head:
-            if section.holds is Holds.BLOCK and not stored.block(section.block):
+        new = {block.number for block in self.blocks}
+        for section in self.state.view.head:
+            if section.holds is Holds.BLOCK and section.block not in new and not stored.block(section.block):
                 summary = section.text.partition("\n")[2]
                 block = Block(section.block, section.tier, section.first_ref, section.last_ref, summary)
                 originals.save_block(db, turn, block)

@@ -1,0 +1,1 @@
+"""Promises that hold whatever happens: generated conversations, faults, secrets and stored data."""

@@ -1,0 +1,14 @@
+import pytest
+
+from tests.folding.conftest import default_proxy, own_proxy, protocol, rig, rig_for, small_proxy
+from tests.folding.rig import SMALL
+from tests.proxy import Proxy
+
+__all__ = ["default_proxy", "own_proxy", "protocol", "rig", "rig_for", "small_proxy"]
+
+
+@pytest.fixture(scope="module")
+def proxy():
+    """For tests that pin rules, restart the proxy or disturb its store, and leave it working."""
+    with Proxy(SMALL) as proxy:
+        yield proxy

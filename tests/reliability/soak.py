@@ -1,0 +1,61 @@
+"""Eight conversations at a time, with faults, on one proxy: `python -m tests.reliability.soak MINUTES`."""
+
+import sys
+import threading
+import time
+import traceback
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count, cycle, takewhile
+
+import psutil
+
+from tests.folding.rig import SMALL
+from tests.proxy import Proxy
+from tests.reliability import faults
+from tests.reliability.many import rig_for_seed
+from tests.reliability.walk import Walk
+
+CONVERSATIONS, MOVES, PAUSE_SECONDS, FAULT_SECONDS = 8, 250, 0.8, 3
+
+
+def converse(proxy, first_seed, deadline, store_is_sound):
+    counts = Counter()
+    for seed in takewhile(lambda _: time.monotonic() < deadline, count(first_seed, CONVERSATIONS)):
+        try:
+            with rig_for_seed(proxy, seed) as rig:
+                rig.provider.rules.window *= 10  # nothing is folded while the store is down
+                walk = Walk(rig, seed)
+                while walk.counts["calls"] < MOVES and time.monotonic() < deadline:
+                    walk.run(1)
+                    time.sleep(PAUSE_SECONDS)
+                with store_is_sound:
+                    walk.check_originals()
+            counts += walk.counts + Counter(["conversations"])
+        except Exception:
+            counts["failed"] += 1
+            print(f"seed {seed}: {traceback.format_exc(-2)}", flush=True)
+    return counts
+
+
+def main(minutes):
+    deadline, store_is_sound = time.monotonic() + 60 * minutes, threading.Lock()
+    with Proxy(SMALL) as proxy, ThreadPoolExecutor(CONVERSATIONS) as pool:
+        talks = [pool.submit(converse, proxy, seed, deadline, store_is_sound) for seed in range(CONVERSATIONS)]
+        process = psutil.Process(proxy.process.pid)
+        print("minute  MB  files  threads")
+        for minute, fault in zip(range(1, minutes + 1), cycle((faults.full_disk, faults.locked)), strict=False):
+            time.sleep(30)
+            with store_is_sound, fault(proxy):
+                time.sleep(FAULT_SECONDS)
+            time.sleep(30 - FAULT_SECONDS)
+            megabytes = process.memory_info().rss // 10**6
+            print(f"{minute:6} {megabytes:3} {process.num_fds():6} {process.num_threads():8}", flush=True)
+        counts = sum((talk.result() for talk in talks), Counter())
+        counts["tracebacks"] = proxy.log.read_text().count("Traceback")
+    print(dict(counts))
+    return bool(counts["failed"] or counts["tracebacks"])
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1])))

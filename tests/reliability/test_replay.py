@@ -1,0 +1,61 @@
+"""What we added is replayed identically, whichever process or branch asks next."""
+
+import pytest
+
+from bili_addon.store import pins
+from tests.folding.rig import SMALL
+from tests.mock import Call, Reply
+from tests.mock.agents import API_ERRORS
+from tests.proxy import Proxy
+from tests.reliability import faults
+from tests.reliability.stored import newest_states, opened
+
+
+def test_a_notice_is_stored_before_the_provider_sees_it(rig_for, proxy):
+    def stored(prompt):
+        with opened(proxy) as db:
+            notices.extend(next(newest_states(db, rig)).view.treatment(1).notices)
+        return Reply("Noted.")
+
+    rig, notices = rig_for("anthropic", proxy), []
+    rig.step()
+    with opened(proxy) as db:
+        pins.add(db, None, "Keep the tests green.")
+    rig.step(stored)
+    assert "Keep the tests green." in "".join(notices)
+
+
+def test_hidden_rounds_in_the_store_outrank_another_reply_in_memory(rig_for, proxy):
+    rig = rig_for("anthropic", proxy)
+    rig.step()
+    twin = rig.agent.fork()
+    rig.use("acp_status", {})
+    before = rig.prompts[-1]
+    proxy.restart()
+    rig.step(agent=twin)
+    rig.step()
+    assert rig.prompts[-1].extends(before)
+
+
+def test_a_recall_stays_in_view_and_gives_the_same_text_again(rig):
+    rig.work(2)
+    first = rig.use("decompress", {"blockId": "m00002-m00005"}).text
+    rig.step()
+    assert first in rig.prompts[-1].text
+    assert rig.use("decompress", {"blockId": "m00002-m00005"}).text == first
+
+
+def test_a_model_that_ends_on_our_tools_has_not_answered_whatever_it_said_before(rig):
+    looks = [Reply(thinking="More.", calls=[Call("search_context", {"query": f"word{n}"})]) for n in range(20)]
+    with pytest.raises(API_ERRORS, match="kept calling"):
+        rig.step(Reply("Let me look.", calls=[Call("acp_status")]), *looks)
+
+
+def test_a_busy_conversation_pushes_no_idle_one_out_of_memory(rig_for):
+    with Proxy(SMALL | {"sessions": {"max": 2}}) as proxy:
+        idle, busy = rig_for("chat", proxy), rig_for("chat", proxy)
+        with faults.full_disk(proxy):
+            idle.use("acp_status", {})
+            busy.work(4)
+            idle.step()
+    assert idle.prompts[-1].extends(idle.prompts[-2])

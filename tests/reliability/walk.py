@@ -1,0 +1,314 @@
+"""A seeded random walk through all that users, models and providers do, which checks every request on the way."""
+
+import itertools
+import json
+import random
+import re
+import threading
+from collections import Counter, deque
+from dataclasses import dataclass, field, replace
+
+from bili_addon.store import pins
+from tests.folding.rig import OUR_TOOLS, bulk
+from tests.mock import Call, Prompt, Reply, deaf, summarise
+from tests.mock.agents import API_ERRORS, Agent, Failure, Image
+from tests.proxy import wait_for
+from tests.reliability.stored import newest_states, opened, restored_results
+
+MARKER = re.compile(r"mk[0-9a-f]{8}x\d+z")  # unique to one message
+OUR_WORDS = re.compile(r"\[Summary b|context manager|Rules pinned|Compressible ranges|\bm\d{5}\b")
+FAULTS = (
+    *({"status": 429}, {"status": 529}),
+    *({"error_after": 3}, {"cut_after": 3}, {"cut_after": 0}, {"reset_after": 3}),
+)
+TOO_LARGE = ({"status": 400, "error": "prompt is too long: 41000 tokens > 40000 maximum"}, {"status": 413})
+BAD_ARGUMENTS = ('{"blockId": "m0', "[]", {"blockId": "b999"}, {"content": "none"}, {"query": '" OR *'}, {})
+MOVES = {
+    **{"work": 40, "speak": 6, "recall": 10, "self_fold": 2, "stubborn": 1},
+    **{"fail": 6, "interrupt": 3, "retry": 3, "rewind": 2, "fork": 2, "stranger": 1, "switch_branch": 4},
+    **{"switch_model": 1, "pin": 2},
+}
+_NEWEST_FEW = 3  # states; a call that was killed before it was sent may have left a newer one on another branch
+
+
+class HungUp(Exception):
+    pass
+
+
+@dataclass
+class Branch:
+    agent: Agent
+    answered: Prompt | None = None  # the request that produced its newest reply
+    results: tuple = ()
+    past: list = field(default_factory=list)  # itself, before each of its last few replies
+
+    def copy(self, **changes):
+        return replace(self, agent=self.agent.fork(**changes), past=list(self.past))
+
+
+class Walk:
+    def __init__(self, rig, seed):
+        self.rig, self.chance = rig, random.Random(seed)
+        self.branches = [Branch(rig.agent)]
+        self.branch = self.branches[0]
+        self.counts = Counter()
+        self._opening = rig.agent.fork()
+        self._summary_chance = random.Random(f"summaries {seed}")
+        self._numbers = itertools.count()
+        self._problems = []
+        self._sent_for = {}  # a history's hash: the last request that it led to, but for its end
+        self._allowed = deque(maxlen=200)  # the markers in each recent history, for requests that come late
+        self._bases, self._rounds = [], []
+        self._answer, rig.provider.model, rig.summary = rig.provider.model, self._checked, self._summary
+
+    def run(self, moves):
+        for move in self.chance.choices(list(MOVES), list(MOVES.values()), k=moves):
+            self.counts[move] += 1
+            getattr(self, move)()
+
+    def work_until_folded(self):
+        for _ in range(100):
+            self.work()
+            if self.counts["folds"]:
+                return
+        raise AssertionError("no fold came")
+
+    def check_originals(self):
+        for branch in self.branches:
+            self.branch = branch
+            wanted = {_original(result) for result in self.branch.results}
+            assert self._step(self._reply()), "the conversation cannot go on"
+            wait_for(lambda wanted=wanted: wanted <= set(restored_results(self.rig)), 10)
+            self.counts["restored"] += len(wanted)
+
+    def check_hidden_originals(self):
+        """Whatever the provider last failed to see is in the store now, with no further call to put it there."""
+        prompt, results = self._last_sent
+        hidden = {text for text in results if isinstance(text, str) and text not in prompt.text}
+        assert hidden <= set(restored_results(self.rig, tips=_NEWEST_FEW))
+        self.counts["restored"] += len(hidden)
+
+    def work(self):
+        self._step(self._reply())
+
+    def speak(self):
+        self._step(Reply(f"Done with {self._marker()}."))
+        recalled = self.chance.choice(sorted(self._allowed[-1]) or ["nothing"])
+        self.branch.agent.tell(
+            f"Now do {self._marker()}, 像 `{recalled}`. {bulk(recalled, self.chance.choice((0, 9)))}"
+        )
+
+    def recall(self):
+        rounds = [self._look() for _ in range(self.chance.randint(1, 3))]
+        last = self._reply()
+        if self.chance.random() < 0.4:
+            calls = [*last.calls, self._our_call()]
+            last = replace(last, calls=self.chance.sample(calls, len(calls)))
+        self._step(*rounds, last)
+
+    def self_fold(self):
+        def compress(prompt):
+            offered = re.findall(r"^(m\d+)–(m\d+)", prompt.news[0].text, re.MULTILINE)
+            content = [{"startId": first, "endId": last, "summary": _gist(prompt)} for first, last in offered]
+            return Reply(thinking="Tidy up.", calls=[Call("compress", {"content": content})])
+
+        self._step(Reply(thinking="How full is it?", calls=[Call("acp_status")]), compress, self._reply())
+
+    def stubborn(self):
+        if self._step(*(self._look() for _ in range(12))):
+            self.branch.agent.tell(f"Stop looking, and do {self._marker()}.")
+
+    def fail(self):
+        rounds = [self._look() for _ in range(self.chance.randint(0, 2))]
+        self._step(*rounds, replace(self._reply(), text="Half of this.", **self.chance.choice(FAULTS + TOO_LARGE)))
+
+    def interrupt(self):
+        def leave(delta):
+            if "Wait" in delta:
+                raise HungUp
+
+        if not self.branch.agent.stream:
+            return
+        rounds = [self._look() for _ in range(self.chance.randint(0, 1))]
+        self._step(*rounds, Reply("Wait a moment, for more is to come.", gate=threading.Event()), on_text=leave)
+        if self.chance.random() < 0.5:
+            self.branch.agent.tell(f"No, do {self._marker()}.")
+
+    def retry(self):
+        self._go_back(1)
+
+    def rewind(self):
+        if self._go_back(self.chance.randint(1, 25)):
+            self.branch.agent.tell(f"Do {self._marker()} instead.")
+
+    def fork(self):
+        self._add(self.branch.copy(**self.chance.choice(({}, self._new_session()))))
+
+    def stranger(self):
+        self._add(Branch(self._opening.fork(**self._new_session())))
+
+    def switch_branch(self):
+        self.branch = self.chance.choice(self.branches)
+
+    def switch_model(self):
+        usual = self._opening.model
+        self.branch.agent.model = f"{usual}-other" if self.branch.agent.model == usual else usual
+
+    def pin(self):
+        with opened(self.rig.proxy) as db:
+            if len(present := pins.every(db)) > 1:
+                pins.remove(db, present[0])
+            else:
+                pins.add(db, None, f"Never touch file {next(self._numbers)}.")
+
+    def _step(self, *replies, **changes):
+        """Whether the client got a whole reply."""
+        branch, before = self.branch, self.branch.copy()
+        history = json.dumps(branch.agent.history)
+        self._allowed.append(set(MARKER.findall(history)))
+        self._history, self._rounds, self._results = hash(history), [], branch.results
+        self._bases = branch.answered and [branch.answered, self._sent_for.get(self._history, branch.answered)]
+        results = []
+
+        def run(call):
+            results.append(self._result(call))
+            return results[-1]
+
+        agent = branch.agent.fork(tools=run, **changes)
+        try:
+            turn = self.rig.step(*replies, agent=agent)
+        except (*API_ERRORS, json.JSONDecodeError, HungUp):
+            turn = None
+        assert not self._problems, self._problems
+        assert not self.rig.provider.rejections, self.rig.provider.rejections
+        self.counts["calls"] += 1
+        if not (turn and turn.finished):
+            assert not self._rounds or _may_fail(self._rounds) or self._killed()
+            return False
+        assert not any(call.name in OUR_TOOLS for call in turn.calls)
+        assert not OUR_WORDS.search(turn.text + turn.thinking)
+        branch.agent = agent.fork(on_text=branch.agent.on_text)
+        branch.answered, branch.results = self._rounds[-1], (*branch.results, *results)
+        branch.past = [*branch.past[-24:], replace(before, past=[])]
+        return True
+
+    def _checked(self, prompt):
+        markers = {
+            marker
+            for item in prompt.items
+            if item.name not in OUR_TOOLS or item.kind != "call"
+            for marker in MARKER.findall(item.text)
+        }
+        if any("Compressible ranges" in item.text for item in prompt.news if item.kind == "text"):
+            self._require(any(markers <= own for own in list(self._allowed)), "a summary request mixes branches")
+            return self._answer(prompt)
+        said = {marker for earlier in self._rounds for marker in MARKER.findall(earlier.reply.text)}
+        self._require(markers <= self._allowed[-1] | said, f"it holds another branch's {markers - self._allowed[-1]}")
+        bases = self._rounds[-1:] or self._bases
+        if bases and not any(prompt.extends(base) for base in bases):
+            self.counts["folds"] += 1
+            with opened(self.rig.proxy) as db:
+                state = next(newest_states(db, self.rig), None)
+            self._require(state and state.meter.unbilled_fold, "it changed, but no fold was stored before it was sent")
+        if not self._rounds:
+            # A rule that was pinned in the meantime joins the newest message.
+            self._sent_for[self._history] = replace(prompt, items=prompt.items[: -len(prompt.news)])
+        self._rounds.append(prompt)
+        self._last_sent = prompt, self._results
+        return self._answer(prompt)
+
+    def _killed(self):
+        return wait_for(lambda: self.rig.proxy.process.returncode, 2)
+
+    def _require(self, condition, problem):
+        if not condition:
+            self._problems.append(f"request {len(self.rig.provider.prompts)}: {problem}")
+
+    def _summary(self, prompt):
+        chance = self._summary_chance
+        if not prompt.ranges or chance.random() < 0.08:
+            return deaf(prompt)
+        good = summarise(prompt)
+        for entry in good.calls[0].arguments["content"]:
+            entry["summary"] += _gist(prompt)
+        bad = (
+            replace(good, **chance.choice(FAULTS[1:])),
+            replace(good, stop="max_tokens"),
+            replace(good, calls=[Call("compress", chance.choice(BAD_ARGUMENTS))]),
+            replace(good, calls=[*good.calls, Call("bash", {"command": "never run"})]),
+        )
+        return chance.choice(bad) if chance.random() < 0.25 else replace(good, delay=chance.choice((0, 0, 0.1)))
+
+    def _reply(self):
+        chance = self.chance
+        file = f"src/file{chance.randrange(4)}.py"
+        kinds = (
+            lambda: Call("bash", {"command": f"run {self._marker()}"}),
+            lambda: Call("read", {"path": file}),
+            lambda: Call("write", {"path": file, "content": f"# {self._marker()}\n{bulk(chance.random(), 20)}"}),
+            lambda: Call("todowrite", {"todos": [{"text": self._marker()}]}),
+        )
+        calls = [make() for make in chance.choices(kinds, (8, 3, 2, 1), k=chance.choice((1, 1, 1, 2, 3)))]
+        return Reply(chance.choice(("", f"Next is {self._marker()}.")), f"Thought {next(self._numbers)}.", calls)
+
+    def _result(self, call):
+        chance, marked = self.chance, f"marker {self._marker()} 结果 é🙂"
+        if call.name != "bash":
+            return f"{marked}\n{bulk(chance.random(), 50)}" if call.name == "read" else "Saved."
+        kinds = (
+            lambda: f"{marked}\n{bulk(chance.random(), chance.randint(10, 260))}",
+            lambda: f"{marked}\n{bulk(chance.random(), 2500)}",
+            lambda: f"\x1b[31m{marked}\x1b[0m\r\n\x00 trailing space \n",
+            lambda: bulk("the same again"),
+            lambda: Failure(f"error: {marked}"),
+            lambda: Image(chance.randint(50, 400), 200),
+        )
+        return chance.choices(kinds, (30, 1, 2, 2, 2, 2))[0]()
+
+    def _look(self):
+        text = self.chance.choice(("", f"Let me look, for {self._marker()}."))
+        calls = [self._our_call() for _ in range(self.chance.choice((1, 1, 2)))]
+        return Reply(text, f"Look {next(self._numbers)}.", calls)
+
+    def _our_call(self):
+        chance = self.chance
+        return chance.choice(
+            (
+                Call("search_context", {"query": "marker"}),
+                Call("search_context", {"query": f"mk{self.rig.name[:8]}"}),
+                Call("decompress", {"blockId": f"m{chance.randint(1, 3 * len(self.branch.results) + 9):05}"}),
+                Call("decompress", {"blockId": f"b{chance.randint(1, 3)}", "pattern": "mk"}),
+                Call(chance.choice(OUR_TOOLS), chance.choice(BAD_ARGUMENTS)),
+            )
+        )
+
+    def _marker(self):
+        return f"mk{self.rig.name[:8]}x{next(self._numbers)}z"
+
+    def _new_session(self):
+        return {"session": self._opening.session and self._marker()}
+
+    def _add(self, branch):
+        self.branches, self.branch = [*self.branches[-3:], branch], branch
+
+    def _go_back(self, replies):
+        past = self.branch.past
+        if len(past) <= replies:
+            return False
+        vars(self.branch).update(vars(past[-replies].copy()), past=past[:-replies])
+        return True
+
+
+def _original(result):
+    return result.data if isinstance(result, Image) else str(result)
+
+
+def _gist(prompt):
+    """A summary quotes what it covers, so that it gives itself away on the wrong branch."""
+    return "Saw " + " ".join(MARKER.findall("\n".join(item.text for item in prompt.results))[-3:])
+
+
+def _may_fail(rounds):
+    last = rounds[-1].reply
+    broken = last.status != 200 or last.gate or {last.error_after, last.cut_after, last.reset_after} != {None}
+    return broken or all(call.name in OUR_TOOLS for call in last.calls)
