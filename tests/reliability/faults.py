@@ -42,8 +42,10 @@ def read_only(proxy):
     store_file(proxy).chmod(0o400)
     with ThreadPoolExecutor(1) as thread:
         thread.submit(restart_bound_by_file_modes).result()
-    yield
-    store_file(proxy).chmod(0o600)
+    try:
+        yield
+    finally:
+        store_file(proxy).chmod(0o600)
 
 
 @contextmanager
@@ -52,5 +54,7 @@ def migrated(proxy):
     with closing(sqlite3.connect(store_file(proxy), timeout=30)) as db:
         version = db.execute("PRAGMA user_version").fetchone()[0]
         db.execute(f"PRAGMA user_version = {version + 1}")
-        yield
-        db.execute(f"PRAGMA user_version = {version}")
+        try:
+            yield
+        finally:
+            db.execute(f"PRAGMA user_version = {version}")

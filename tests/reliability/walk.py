@@ -1,8 +1,6 @@
 """A seeded random walk through all that users, models and providers do, which checks every request on the way."""
 
-import itertools
 import json
-import random
 import re
 import threading
 from collections import Counter, deque
@@ -10,19 +8,13 @@ from dataclasses import dataclass, field, replace
 
 from bili_addon.store import pins
 from tests.folding.rig import OUR_TOOLS, bulk
-from tests.mock import Call, Prompt, Reply, deaf, summarise
-from tests.mock.agents import API_ERRORS, Agent, Failure, Image
+from tests.mock import Call, Prompt, Reply
+from tests.mock.agents import API_ERRORS, Agent, Image
 from tests.proxy import wait_for
+from tests.reliability.author import FAULTS, MARKER, TOO_LARGE, Author, gist
 from tests.reliability.stored import newest_states, opened, restored_results
 
-MARKER = re.compile(r"mk[0-9a-f]{8}x\d+z")  # unique to one message
 OUR_WORDS = re.compile(r"\[Summary b|context manager|Rules pinned|Compressible ranges|\bm\d{5}\b")
-FAULTS = (
-    *({"status": 429}, {"status": 529}),
-    *({"error_after": 3}, {"cut_after": 3}, {"cut_after": 0}, {"reset_after": 3}),
-)
-TOO_LARGE = ({"status": 400, "error": "prompt is too long: 41000 tokens > 40000 maximum"}, {"status": 413})
-BAD_ARGUMENTS = ('{"blockId": "m0', "[]", {"blockId": "b999"}, {"content": "none"}, {"query": '" OR *'}, {})
 MOVES = {
     **{"work": 40, "speak": 6, "recall": 10, "self_fold": 2, "stubborn": 1},
     **{"fail": 6, "interrupt": 3, "retry": 3, "rewind": 2, "fork": 2, "stranger": 1, "switch_branch": 4},
@@ -48,18 +40,18 @@ class Branch:
 
 class Walk:
     def __init__(self, rig, seed):
-        self.rig, self.chance = rig, random.Random(seed)
+        self.rig, self.author = rig, Author(rig.name, seed)
+        self.chance = self.author.chance
         self.branches = [Branch(rig.agent)]
         self.branch = self.branches[0]
         self.counts = Counter()
         self._opening = rig.agent.fork()
-        self._summary_chance = random.Random(f"summaries {seed}")
-        self._numbers = itertools.count()
         self._problems = []
         self._sent_for = {}  # a history's hash: the last request that it led to, but for its end
         self._allowed = deque(maxlen=200)  # the markers in each recent history, for requests that come late
-        self._bases, self._rounds = [], []
-        self._answer, rig.provider.model, rig.summary = rig.provider.model, self._checked, self._summary
+        self._history, self._results, self._bases, self._rounds = None, (), [], []  # of the call in progress
+        self._last_sent = None  # the newest request that reached the provider, with the results that it stood for
+        self._answer, rig.provider.model, rig.summary = rig.provider.model, self._checked, self.author.summary
 
     def run(self, moves):
         for move in self.chance.choices(list(MOVES), list(MOVES.values()), k=moves):
@@ -77,7 +69,7 @@ class Walk:
         for branch in self.branches:
             self.branch = branch
             wanted = {_original(result) for result in self.branch.results}
-            assert self._step(self._reply()), "the conversation cannot go on"
+            assert self._step(self.author.reply()), "the conversation cannot go on"
             wait_for(lambda wanted=wanted: wanted <= set(restored_results(self.rig)), 10)
             self.counts["restored"] += len(wanted)
 
@@ -89,38 +81,40 @@ class Walk:
         self.counts["restored"] += len(hidden)
 
     def work(self):
-        self._step(self._reply())
+        self._step(self.author.reply())
 
     def speak(self):
-        self._step(Reply(f"Done with {self._marker()}."))
+        self._step(Reply(f"Done with {self.author.marker()}."))
         recalled = self.chance.choice(sorted(self._allowed[-1]) or ["nothing"])
         self.branch.agent.tell(
-            f"Now do {self._marker()}, 像 `{recalled}`. {bulk(recalled, self.chance.choice((0, 9)))}"
+            f"Now do {self.author.marker()}, 像 `{recalled}`. {bulk(recalled, self.chance.choice((0, 9)))}"
         )
 
     def recall(self):
-        rounds = [self._look() for _ in range(self.chance.randint(1, 3))]
-        last = self._reply()
+        rounds = [self.author.look() for _ in range(self.chance.randint(1, 3))]
+        last = self.author.reply()
         if self.chance.random() < 0.4:
-            calls = [*last.calls, self._our_call()]
+            calls = [*last.calls, self.author.our_call()]
             last = replace(last, calls=self.chance.sample(calls, len(calls)))
         self._step(*rounds, last)
 
     def self_fold(self):
         def compress(prompt):
             offered = re.findall(r"^(m\d+)–(m\d+)", prompt.news[0].text, re.MULTILINE)
-            content = [{"startId": first, "endId": last, "summary": _gist(prompt)} for first, last in offered]
+            content = [{"startId": first, "endId": last, "summary": gist(prompt)} for first, last in offered]
             return Reply(thinking="Tidy up.", calls=[Call("compress", {"content": content})])
 
-        self._step(Reply(thinking="How full is it?", calls=[Call("acp_status")]), compress, self._reply())
+        self._step(Reply(thinking="How full is it?", calls=[Call("acp_status")]), compress, self.author.reply())
 
     def stubborn(self):
-        if self._step(*(self._look() for _ in range(12))):
-            self.branch.agent.tell(f"Stop looking, and do {self._marker()}.")
+        if self._step(*(self.author.look() for _ in range(12))):
+            self.branch.agent.tell(f"Stop looking, and do {self.author.marker()}.")
 
     def fail(self):
-        rounds = [self._look() for _ in range(self.chance.randint(0, 2))]
-        self._step(*rounds, replace(self._reply(), text="Half of this.", **self.chance.choice(FAULTS + TOO_LARGE)))
+        rounds = [self.author.look() for _ in range(self.chance.randint(0, 2))]
+        self._step(
+            *rounds, replace(self.author.reply(), text="Half of this.", **self.chance.choice(FAULTS + TOO_LARGE))
+        )
 
     def interrupt(self):
         def leave(delta):
@@ -129,17 +123,17 @@ class Walk:
 
         if not self.branch.agent.stream:
             return
-        rounds = [self._look() for _ in range(self.chance.randint(0, 1))]
+        rounds = [self.author.look() for _ in range(self.chance.randint(0, 1))]
         self._step(*rounds, Reply("Wait a moment, for more is to come.", gate=threading.Event()), on_text=leave)
         if self.chance.random() < 0.5:
-            self.branch.agent.tell(f"No, do {self._marker()}.")
+            self.branch.agent.tell(f"No, do {self.author.marker()}.")
 
     def retry(self):
         self._go_back(1)
 
     def rewind(self):
         if self._go_back(self.chance.randint(1, 25)):
-            self.branch.agent.tell(f"Do {self._marker()} instead.")
+            self.branch.agent.tell(f"Do {self.author.marker()} instead.")
 
     def fork(self):
         self._add(self.branch.copy(**self.chance.choice(({}, self._new_session()))))
@@ -159,7 +153,7 @@ class Walk:
             if len(present := pins.every(db)) > 1:
                 pins.remove(db, present[0])
             else:
-                pins.add(db, None, f"Never touch file {next(self._numbers)}.")
+                pins.add(db, None, f"Never touch file {self.chance.getrandbits(32)}.")
 
     def _step(self, *replies, **changes):
         """Whether the client got a whole reply."""
@@ -171,7 +165,7 @@ class Walk:
         results = []
 
         def run(call):
-            results.append(self._result(call))
+            results.append(self.author.result(call))
             return results[-1]
 
         agent = branch.agent.fork(tools=run, **changes)
@@ -224,69 +218,8 @@ class Walk:
         if not condition:
             self._problems.append(f"request {len(self.rig.provider.prompts)}: {problem}")
 
-    def _summary(self, prompt):
-        chance = self._summary_chance
-        if not prompt.ranges or chance.random() < 0.08:
-            return deaf(prompt)
-        good = summarise(prompt)
-        for entry in good.calls[0].arguments["content"]:
-            entry["summary"] += _gist(prompt)
-        bad = (
-            replace(good, **chance.choice(FAULTS[1:])),
-            replace(good, stop="max_tokens"),
-            replace(good, calls=[Call("compress", chance.choice(BAD_ARGUMENTS))]),
-            replace(good, calls=[*good.calls, Call("bash", {"command": "never run"})]),
-        )
-        return chance.choice(bad) if chance.random() < 0.25 else replace(good, delay=chance.choice((0, 0, 0.1)))
-
-    def _reply(self):
-        chance = self.chance
-        file = f"src/file{chance.randrange(4)}.py"
-        kinds = (
-            lambda: Call("bash", {"command": f"run {self._marker()}"}),
-            lambda: Call("read", {"path": file}),
-            lambda: Call("write", {"path": file, "content": f"# {self._marker()}\n{bulk(chance.random(), 20)}"}),
-            lambda: Call("todowrite", {"todos": [{"text": self._marker()}]}),
-        )
-        calls = [make() for make in chance.choices(kinds, (8, 3, 2, 1), k=chance.choice((1, 1, 1, 2, 3)))]
-        return Reply(chance.choice(("", f"Next is {self._marker()}.")), f"Thought {next(self._numbers)}.", calls)
-
-    def _result(self, call):
-        chance, marked = self.chance, f"marker {self._marker()} 结果 é🙂"
-        if call.name != "bash":
-            return f"{marked}\n{bulk(chance.random(), 50)}" if call.name == "read" else "Saved."
-        kinds = (
-            lambda: f"{marked}\n{bulk(chance.random(), chance.randint(10, 260))}",
-            lambda: f"{marked}\n{bulk(chance.random(), 2500)}",
-            lambda: f"\x1b[31m{marked}\x1b[0m\r\n\x00 trailing space \n",
-            lambda: bulk("the same again"),
-            lambda: Failure(f"error: {marked}"),
-            lambda: Image(chance.randint(50, 400), 200),
-        )
-        return chance.choices(kinds, (30, 1, 2, 2, 2, 2))[0]()
-
-    def _look(self):
-        text = self.chance.choice(("", f"Let me look, for {self._marker()}."))
-        calls = [self._our_call() for _ in range(self.chance.choice((1, 1, 2)))]
-        return Reply(text, f"Look {next(self._numbers)}.", calls)
-
-    def _our_call(self):
-        chance = self.chance
-        return chance.choice(
-            (
-                Call("search_context", {"query": "marker"}),
-                Call("search_context", {"query": f"mk{self.rig.name[:8]}"}),
-                Call("decompress", {"blockId": f"m{chance.randint(1, 3 * len(self.branch.results) + 9):05}"}),
-                Call("decompress", {"blockId": f"b{chance.randint(1, 3)}", "pattern": "mk"}),
-                Call(chance.choice(OUR_TOOLS), chance.choice(BAD_ARGUMENTS)),
-            )
-        )
-
-    def _marker(self):
-        return f"mk{self.rig.name[:8]}x{next(self._numbers)}z"
-
     def _new_session(self):
-        return {"session": self._opening.session and self._marker()}
+        return {"session": self._opening.session and self.author.marker()}
 
     def _add(self, branch):
         self.branches, self.branch = [*self.branches[-3:], branch], branch
@@ -301,11 +234,6 @@ class Walk:
 
 def _original(result):
     return result.data if isinstance(result, Image) else str(result)
-
-
-def _gist(prompt):
-    """A summary quotes what it covers, so that it gives itself away on the wrong branch."""
-    return "Saw " + " ".join(MARKER.findall("\n".join(item.text for item in prompt.results))[-3:])
 
 
 def _may_fail(rounds):
