@@ -32,6 +32,7 @@ def read_part(role, part):
             values = list(response.values())
             text = values[0] if len(values) == 1 and isinstance(values[0], str) else canonical(response)
             parts = [item for inner in answer.get("parts", []) for item in read_part("tool", inner)]
+            require(all(item.kind in ("image", "document", "other") for item in parts), "parts: only media is allowed")
             fields = {"name": answer["name"], "call_id": answer.get("id", ""), "failed": "error" in response}
             return result([Item("tool", "text", text), *parts], **fields)
         case {"text": text}:

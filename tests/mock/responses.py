@@ -48,6 +48,8 @@ def read_item(item):
             return [Item("user", kind, bytes.fromhex(item["encrypted_content"].removeprefix(COMPACTED)).decode())]
         case "additional_tools":
             return [opaque("system", "tools", {"tools": item["tools"]})]
+    reasoned = REASONED_ID.fullmatch(item.get("id") or "")
+    require(not reasoned or kind.endswith("_call"), f"Invalid 'id' for an item of type {kind!r}.")
     return [opaque("user", kind, without(item, "id", PASSTHROUGH))]
 
 

@@ -86,6 +86,15 @@ def test_a_mark_inside_a_result_survives_its_stub(protocol):
     assert json.dumps(mark)[1:-1] in stub
 
 
+@pytest.mark.parametrize("protocol", ["anthropic", "chat"])
+def test_a_summary_asked_on_an_earlier_request_gets_the_mark_that_finds_its_cache(protocol):
+    body = conversation(protocol, 2)
+    history(body)[-1]["content"][-1] |= MARK
+    messages = history(rendered(protocol, body, turns=2, instruction="Summarise.").body)
+    result = next(message for message in messages if "Résultat 0" in str(message))
+    assert result["content"][0].items() >= MARK.items()
+
+
 def test_no_mark_is_added_for_a_client_that_only_mentions_them():
     body = conversation("anthropic", 1) | {"system": "Be brief.", "cache_control": None}
     body["messages"][1]["content"][-1]["input"] = {"pattern": "cache_control"}
@@ -131,11 +140,11 @@ def test_a_custom_call_in_chat_is_shortened_in_its_own_field():
     assert sent["messages"][2]["tool_calls"][0]["custom"] == {"name": "patch", "input": "x" * 160 + "…"}
 
 
-def test_when_reasoning_goes_the_providers_own_items_keep_their_ids():
-    body, search = conversation("responses", 1), {"type": "web_search_call", "id": "ws_1", "status": "completed"}
-    body["input"].insert(3, search)
+def test_when_reasoning_goes_only_a_reference_keeps_its_id():
+    body, reference = conversation("responses", 1), {"type": "item_reference", "id": "msg_1"}
+    body["input"][4:4] = [reference, {"type": "web_search_call", "id": "ws_1", "status": "completed"}]
     items = rendered("responses", body, view=replace(VIEW, bare=2)).body["input"]
-    assert [item for item in items if "id" in item] == [search]
+    assert [item for item in items if "id" in item] == [reference]
 
 
 def test_forbidding_tools_leaves_the_rest_of_geminis_tool_settings():

@@ -118,6 +118,16 @@ def test_calls_that_share_an_index_are_told_apart_by_their_ids():
     assert events_in(sent)[0]["choices"][0]["delta"]["tool_calls"] == calls[1:]
 
 
+def test_a_custom_call_is_streamed_as_it_comes_and_kept_whole():
+    first = {"index": 0, "id": "a", "type": "custom", "custom": {"name": "patch", "input": "one "}}
+    frames = sse(delta(tool_calls=[first]), delta(tool_calls=[{"index": 0, "custom": {"input": "two"}}]), delta("stop"))
+    sent, (reply,) = spliced("chat", frames)
+    assert sent == b"".join(frames)
+    assert reply.messages[0]["tool_calls"] == [
+        {"id": "a", "type": "custom", "custom": {"name": "patch", "input": "one two"}}
+    ]
+
+
 def test_signed_reasoning_in_chat_dialects_is_kept_for_the_next_round():
     pieces = [
         {"type": "reasoning.text", "index": 0, **piece} for piece in ({"text": "a"}, {"text": "b"}, {"signature": "s"})

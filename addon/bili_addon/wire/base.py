@@ -3,7 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -131,6 +131,9 @@ class Wire(ABC):
     limit_keys: tuple[str, ...]
     reserves_output = True  # input and output share the window
     gives_call_ids = True
+    reply: Callable[[Any], Reply]  # from an unstreamed body
+    merged: Callable[[list[Any], Collection[str]], Any]  # the client's unstreamed reply, from the rounds and our tools
+    splicer: Callable[[Collection[str]], Splicer]
 
     def inner(self, envelope: Json) -> Json:
         """The object that holds the history."""
@@ -191,6 +194,10 @@ class Wire(ABC):
         """
         return None
 
+    def move_mark(self, source: list[Json], target: list[Json]) -> None:
+        """Repeat the client's breakpoint from one turn at the end of another."""
+        return
+
     def parts(self, messages: list[Json]) -> Iterator[Part]:
         """Those of several messages, each knowing its place."""
         for number, message in enumerate(messages):
@@ -234,16 +241,6 @@ class Wire(ABC):
 
     @abstractmethod
     def add_tools(self, definitions: list[Json], tools: Mapping[str, Tool]) -> list[Json]: ...
-
-    @abstractmethod
-    def reply(self, body: Any) -> Reply: ...
-
-    @abstractmethod
-    def merged(self, bodies: list[Any], ours: Collection[str]) -> Any:
-        """The unstreamed reply that the client gets for these rounds."""
-
-    @abstractmethod
-    def splicer(self, ours: Collection[str]) -> Splicer: ...
 
 
 def dump(value: Any) -> bytes:

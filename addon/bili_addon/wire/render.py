@@ -29,7 +29,10 @@ def render(request: Request, view: View, tools: Mapping[str, Tool], extras: Extr
     shown = view.shown(extras.turns or len(history))
     pieces = [_turn(request, view, index) for index in shown[1:]]
     if extras.instruction and pieces:
-        pieces[-1] = _elements(wire, _treated(request, view, shown[-1]), extras.instruction)
+        last = _treated(request, view, shown[-1])
+        if shown[-1] < len(history) - 1:  # the cache is read only from a breakpoint, and the client's has moved on
+            wire.move_mark(history.messages(len(history) - 1), last)
+        pieces[-1] = _elements(wire, last, extras.instruction)
     if extras.rounds:
         rounds = _expanded(wire, extras.rounds, [], [], [])
         pieces.append(_elements(wire, wire.without_thinking(rounds) if len(history) < view.bare else rounds))

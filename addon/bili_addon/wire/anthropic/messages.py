@@ -2,24 +2,15 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 from bili_addon.fold.history import Json, Kind, Part, user_part
 from bili_addon.fold.view import Tool
 from bili_addon.wire.anthropic import replies
 from bili_addon.wire.anthropic.stream import AnthropicSplicer
-from bili_addon.wire.base import Reply, Side, Splicer, Wire, dump
+from bili_addon.wire.base import Side, Wire, dump
 from bili_addon.wire.media import Tariff, is_remote, media
-from bili_addon.wire.parts import (
-    blocks_of,
-    cache_marks,
-    call_part,
-    declarations,
-    opaque,
-    text_block,
-    without,
-)
+from bili_addon.wire.parts import blocks_of, cache_marks, call_part, declarations, opaque, text_block, without
 
 # Clients that are given this resend their whole history at once, and stop using threads.
 THREADS_DECLINED = {
@@ -48,6 +39,9 @@ class Anthropic(Wire):
     history_key = "messages"
     limit_keys = ("max_tokens",)
     reserves_output = False
+    reply = staticmethod(replies.read)
+    merged = staticmethod(replies.merged)
+    splicer = AnthropicSplicer
 
     def binds_thinking(self, model: str) -> bool:
         if version := _VERSION.search(model):
@@ -70,6 +64,11 @@ class Anthropic(Wire):
         if _HOUR_MARK.search(rest + dump(cache_marks([envelope]))):
             return {"type": "ephemeral", "ttl": "1h"}
         return None if _HOUR_MARK.search(opening) else {"type": "ephemeral"}
+
+    def move_mark(self, source: list[Json], target: list[Json]) -> None:
+        mark = cache_marks(block for message in source for block in _blocks(message))
+        for block in _user_blocks(target)[-1:]:
+            block |= mark | cache_marks([block])
 
     def side(self, message: Json) -> Side:
         if any(block.get("type") == "compaction" and block.get("content") for block in _blocks(message)):
@@ -158,15 +157,6 @@ class Anthropic(Wire):
 
     def add_tools(self, definitions: list[Json], tools: Mapping[str, Tool]) -> list[Json]:
         return definitions + declarations(tools, "input_schema")
-
-    def reply(self, body: Any) -> Reply:
-        return replies.read(body)
-
-    def merged(self, bodies: list[Any], ours: Collection[str]) -> Any:
-        return replies.merged(bodies, ours)
-
-    def splicer(self, ours: Collection[str]) -> Splicer:
-        return AnthropicSplicer(ours)
 
 
 def _blocks(message: Json) -> list[Json]:

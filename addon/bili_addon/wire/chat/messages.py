@@ -2,23 +2,17 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 from bili_addon.fold.history import Json, Kind, Media, Part
 from bili_addon.fold.view import Tool
-from bili_addon.wire.base import SEVERAL_CHOICES, Reply, Side, Splicer, Wire
+from bili_addon.wire.base import SEVERAL_CHOICES, Side, Wire
 from bili_addon.wire.chat import replies
 from bili_addon.wire.chat.replies import REASONING, function_of
 from bili_addon.wire.chat.stream import ChatSplicer
 from bili_addon.wire.media import as_url
 from bili_addon.wire.openai_parts import read_content, read_result, replace_content, replaced_result
-from bili_addon.wire.parts import (
-    call_part,
-    declarations,
-    text_block,
-    without,
-)
+from bili_addon.wire.parts import blocks_of, cache_marks, call_part, declarations, text_block, without
 
 
 class Chat(Wire):
@@ -26,11 +20,19 @@ class Chat(Wire):
     paths = re.compile(r"/chat/completions$")
     history_key = "messages"
     limit_keys = ("max_completion_tokens", "max_tokens")
+    reply = staticmethod(replies.read)
+    merged = staticmethod(replies.merged)
+    splicer = ChatSplicer
 
     def obstacle(self, envelope: Json) -> str:
         if (envelope.get("n") or 1) > 1:
             return SEVERAL_CHOICES
         return "it uses the retired `functions` field" if envelope.get("functions") else ""
+
+    def move_mark(self, source: list[Json], target: list[Json]) -> None:
+        mark = cache_marks(block for message in source for block in blocks_of(message.get("content")))
+        if mark and (blocks := blocks_of(target[-1].get("content"))):
+            target[-1]["content"] = [*blocks[:-1], mark | blocks[-1]]
 
     def side(self, message: Json) -> Side:
         role = message["role"]
@@ -95,15 +97,6 @@ class Chat(Wire):
 
     def add_tools(self, definitions: list[Json], tools: Mapping[str, Tool]) -> list[Json]:
         return definitions + [{"type": "function", "function": function} for function in declarations(tools)]
-
-    def reply(self, body: Any) -> Reply:
-        return replies.read(body)
-
-    def merged(self, bodies: list[Any], ours: Collection[str]) -> Any:
-        return replies.merged(bodies, ours)
-
-    def splicer(self, ours: Collection[str]) -> Splicer:
-        return ChatSplicer(ours)
 
 
 def _extend_last(messages: list[Json], role: str, text: str) -> bool:

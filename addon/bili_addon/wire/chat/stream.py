@@ -6,7 +6,7 @@ from itertools import groupby
 
 from bili_addon.fold.history import Json
 from bili_addon.wire.base import Splicer
-from bili_addon.wire.chat.replies import REASONING, finish_reason
+from bili_addon.wire.chat.replies import REASONING, finish_reason, function_of
 from bili_addon.wire.parts import paragraph_break, without
 from bili_addon.wire.sse import Event, frame
 
@@ -17,12 +17,23 @@ _DETAIL_TEXTS = ("text", "summary")
 
 @dataclass
 class _Call:
-    whole: Json
+    fields: Json = field(default_factory=dict)
     name: str = ""
     arguments: list[str] = field(default_factory=list)
-    unsent: list[Json] = field(default_factory=list)
     ours: bool | None = None  # unknown while the name may still grow into one of ours
     shown_as: int = 0
+
+    def extend(self, piece: Json) -> None:
+        function = function_of(piece)
+        self.fields |= {key: value for key, value in without(piece, "index").items() if value}
+        if (name := function.get("name") or "") != self.name:  # some servers repeat it in every piece
+            self.name += name
+        if arguments := function.get("arguments") or function.get("input"):
+            self.arguments.append(arguments)
+
+    def whole(self) -> Json:
+        kind, key = ("custom", "input") if "custom" in self.fields else ("function", "arguments")
+        return {"type": kind} | self.fields | {kind: {"name": self.name, key: "".join(self.arguments)}}
 
 
 class ChatSplicer(Splicer):
@@ -38,6 +49,8 @@ class ChatSplicer(Splicer):
         self._details: list[Json] = []
         self._calls: list[_Call] = []
         self._open: dict[int | None, _Call] = {}
+        self._unsent: list[tuple[_Call, Json]] = []
+        self._calls_shown = 0
         self._usage: Json | None = None
         self._reason: str | None = None
 
@@ -63,10 +76,7 @@ class ChatSplicer(Splicer):
     def body(self) -> Json:
         message: Json = {"role": "assistant"} | {key: "".join(pieces) for key, pieces in self._texts.items()}
         message |= self._signatures | {"reasoning_details": _joined_details(self._details)}
-        message["tool_calls"] = [
-            {"type": "function"} | call.whole | {"function": {"name": call.name, "arguments": "".join(call.arguments)}}
-            for call in self._calls
-        ]
+        message["tool_calls"] = [call.whole() for call in self._calls]
         return {"choices": [{"message": message, "finish_reason": self._reason}], "usage": self._usage}
 
     def ending(self) -> bytes:
@@ -97,7 +107,7 @@ class ChatSplicer(Splicer):
             return self.passed(event)
         self.hid = True
         if self.finished:
-            reason = finish_reason(choice.get("finish_reason"), any(not call.ours for call in self._calls))
+            reason = finish_reason(choice.get("finish_reason"), self._calls_shown > 0)
             self.held.append(Event(b"", b"", data | {"choices": [choice | {"delta": {}, "finish_reason": reason}]}))
         visible = without(choice, "usage") | {"delta": shown, "finish_reason": None}
         return frame(self._restamped(data | {"choices": [visible], "usage": None})) if shown else b""
@@ -124,29 +134,29 @@ class ChatSplicer(Splicer):
     def _add_call(self, piece: Json) -> None:
         call = self._open.get(piece.get("index"))
         # Some servers give every call the same index, or none.
-        if call is None or (piece.get("id") and piece["id"] != call.whole.get("id", piece["id"])):
-            call = self._open[piece.get("index")] = _Call({})
+        if call is None or (piece.get("id") and piece["id"] != call.fields.get("id", piece["id"])):
+            call = self._open[piece.get("index")] = _Call()
             self._calls.append(call)
-        function = piece.get("function") or {}
-        call.whole |= {key: value for key, value in piece.items() if value and key not in ("index", "function")}
-        call.name += "" if function.get("name") == call.name else function.get("name") or ""
-        call.arguments.append(function.get("arguments") or "")
-        call.unsent.append(piece)
+        call.extend(piece)
+        self._unsent.append((call, piece))
 
     def _sendable(self) -> list[Json]:
         pieces: list[Json] = []
-        for call in self._calls:
+        waiting, self._unsent = self._unsent, []
+        for call, piece in waiting:
+            if call.ours is None and self._is_named(call):
+                call.ours, call.shown_as = call.name in self.ours, self._calls_shown
+                self._calls_shown += not call.ours
+                self.hid |= call.ours
             if call.ours is None:
-                settled = self.finished or any(call.arguments) or call is not self._calls[-1]
-                if not settled and any(name.startswith(call.name) for name in self.ours):
-                    continue
-                call.shown_as = sum(other.ours is False for other in self._calls)
-                call.ours = call.name in self.ours
-            if not call.ours:
-                pieces += [piece | {"index": call.shown_as} if self.hid else piece for piece in call.unsent]
-            self.hid |= call.ours
-            call.unsent = []
+                self._unsent.append((call, piece))
+            elif not call.ours:
+                pieces.append(piece | {"index": call.shown_as} if self.hid else piece)
         return pieces
+
+    def _is_named(self, call: _Call) -> bool:
+        settled = self.finished or bool(call.arguments) or call is not self._calls[-1]
+        return settled or not any(name.startswith(call.name) for name in self.ours)
 
     def _restamped(self, data: Json) -> Json:
         return data | {"id": self._first["id"]} if "id" in self._first else data

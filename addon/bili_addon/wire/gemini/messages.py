@@ -2,22 +2,17 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from bili_addon.fold.history import Json, Kind, Media, Part, user_part
 from bili_addon.fold.view import Tool
-from bili_addon.wire.base import KEPT_BY_PROVIDER, SEVERAL_CHOICES, Reply, Side, Splicer, Wire
+from bili_addon.wire.base import KEPT_BY_PROVIDER, SEVERAL_CHOICES, Side, Wire
 from bili_addon.wire.gemini import replies
 from bili_addon.wire.gemini.stream import GeminiSplicer
 from bili_addon.wire.media import Tariff, is_remote, media
-from bili_addon.wire.parts import (
-    call_part,
-    declarations,
-    opaque,
-    without,
-)
+from bili_addon.wire.parts import call_part, declarations, opaque, without
 
 _TARIFF = Tariff(patch=1, largest_image=1120, page=1000)  # an image costs the same at any size
 
@@ -29,6 +24,9 @@ class Gemini(Wire):
     limit_keys = ("maxOutputTokens", "max_output_tokens")
     reserves_output = False
     gives_call_ids = False
+    reply = staticmethod(replies.read)
+    merged = staticmethod(replies.merged)
+    splicer = GeminiSplicer
 
     def inner(self, envelope: Json) -> Json:
         request: Json = envelope.get("request") or _get(envelope, "generateContentRequest") or envelope
@@ -136,15 +134,6 @@ class Gemini(Wire):
         place, group = next((n, group) for n, group in enumerate(definitions) if _get(group, "functionDeclarations"))
         key = _key(group, "functionDeclarations")
         return [*definitions[:place], group | {key: group[key] + ours}, *definitions[place + 1 :]]
-
-    def reply(self, body: Any) -> Reply:
-        return replies.read(body)
-
-    def merged(self, bodies: list[Any], ours: Collection[str]) -> Any:
-        return replies.merged(bodies, ours)
-
-    def splicer(self, ours: Collection[str]) -> Splicer:
-        return GeminiSplicer(ours)
 
     def _calling(self, envelope: Json) -> Json:
         return _get(_get(self.inner(envelope), "toolConfig") or {}, "functionCallingConfig") or {}

@@ -2,21 +2,14 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 from bili_addon.fold.history import Json, Kind, Part
 from bili_addon.fold.view import Tool
-from bili_addon.wire.base import KEPT_BY_PROVIDER, Reply, Side, Splicer, Wire
+from bili_addon.wire.base import KEPT_BY_PROVIDER, Side, Wire
 from bili_addon.wire.media import as_url
 from bili_addon.wire.openai_parts import read_content, read_result, replace_content, replaced_result
-from bili_addon.wire.parts import (
-    call_part,
-    declarations,
-    opaque,
-    text_block,
-    without,
-)
+from bili_addon.wire.parts import call_part, declarations, opaque, text_block, without
 from bili_addon.wire.responses import replies
 from bili_addon.wire.responses.replies import DEFAULT_NAMESPACE, tool_name
 from bili_addon.wire.responses.stream import ResponsesSplicer
@@ -31,6 +24,9 @@ class Responses(Wire):
     paths = re.compile(r"/responses(/compact|/input_tokens)?$")
     history_key = "input"
     limit_keys = ("max_output_tokens",)
+    reply = staticmethod(replies.read)
+    merged = staticmethod(replies.merged)
+    splicer = ResponsesSplicer
 
     def obstacle(self, envelope: Json) -> str:
         if envelope.get("previous_response_id") or envelope.get("conversation"):
@@ -113,15 +109,6 @@ class Responses(Wire):
             if tool["type"] == "namespace" and tool["name"] == DEFAULT_NAMESPACE:
                 return [*definitions[:place], tool | {"tools": tool["tools"] + ours}, *definitions[place + 1 :]]
         return definitions + ours
-
-    def reply(self, body: Any) -> Reply:
-        return replies.read(body)
-
-    def merged(self, bodies: list[Any], ours: Collection[str]) -> Any:
-        return replies.merged(bodies, ours)
-
-    def splicer(self, ours: Collection[str]) -> Splicer:
-        return ResponsesSplicer(ours)
 
 
 def _answer(answer: Part) -> Json:

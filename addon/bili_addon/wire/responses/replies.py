@@ -8,7 +8,6 @@ from bili_addon.wire.openai_parts import read_usage
 from bili_addon.wire.parts import without
 
 DEFAULT_NAMESPACE = "functions"
-_CALLS = ("function_call", "custom_tool_call")
 
 
 def read(body: Json) -> Reply:
@@ -27,7 +26,7 @@ def merged(bodies: list[Json], ours: Collection[str]) -> Json:
 def without_reasoning(items: list[Json]) -> list[Json]:
     """A message or call with an id is refused without the reasoning that produced it. Other items need their ids."""
     return [
-        without(item, "id") if item.get("type") in _CALLS or item.get("role") == "assistant" else item
+        without(item, "id") if item.get("type", "").endswith("_call") or item.get("role") == "assistant" else item
         for item in items
         if item.get("type") != "reasoning"
     ]
