@@ -70,6 +70,12 @@ def test_protected_turns_that_fill_the_budget_cause_no_shallow_folds():
     assert max(conversation.sizes) < 60_000
 
 
+def test_a_window_that_the_newest_turns_nearly_fill_does_not_slide_with_every_call():
+    conversation = Conversation(window=STATIC + 2500).work(60, tokens=280)
+    assert len(conversation.folds) <= 20
+    assert max(conversation.sizes) < STATIC + 2500
+
+
 def test_a_summary_that_has_waited_is_added_to_rather_than_thrown_away():
     conversation = Conversation(prices=Prices(read=0.025)).work(35)
     ask = summary.offer(conversation, conversation.view, 10, conversation.terms)

@@ -1,9 +1,11 @@
 """Calls to the provider: the request as the client meant it, sent by the user's own route."""
 
 import ssl
+import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import aiohttp
 from aiohttp import web
@@ -24,6 +26,7 @@ HOP_BY_HOP = frozenset(
 DECODABLE = frozenset({"gzip", "deflate"} | ({"br"} if HAS_BROTLI else set()) | ({"zstd"} if HAS_ZSTD else set()))
 # Load balancers commonly drop a connection that has been idle for a minute.
 KEEP_ALIVE_SECONDS = 55
+STALE_SECONDS = 2  # a connection that is dropped later than this was working on the request
 SLICE_BYTES = 512 * 1024
 
 
@@ -71,7 +74,10 @@ class Upstream:
     def __init__(self, routes: Routes, guard: Guard, tls: ssl.SSLContext, silence_seconds: float) -> None:
         self._routes = routes
         self._guard = guard
+        tracing = aiohttp.TraceConfig()
+        tracing.on_connection_reuseconn.append(_note_reuse)
         self._session = aiohttp.ClientSession(
+            trace_configs=[tracing],
             connector=aiohttp.TCPConnector(
                 ssl=tls, limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, socket_factory=guard.socket_for
             ),
@@ -118,16 +124,28 @@ class Upstream:
         where = f"{host}:{port}" + (f" through the proxy {proxy}" if proxy else "")
         try:
             self._guard.check(host, port, url.raw_path)
-            return await self._session.request(
-                call.method,
-                url,
-                headers=_asking_for_decodable(call.headers),
-                data=_Body(call.body) if call.body else None,
-                proxy=proxy.url if proxy else None,
-                allow_redirects=False,
-            )
+            while True:
+                attempt = SimpleNamespace(reused_at=0)
+                try:
+                    return await self._session.request(
+                        call.method,
+                        url,
+                        headers=_asking_for_decodable(call.headers),
+                        data=_Body(call.body) if call.body else None,
+                        proxy=proxy.url if proxy else None,
+                        allow_redirects=False,
+                        trace_request_ctx=attempt,
+                    )
+                except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+                    # A server may close an idle connection just as we use it again; llama.cpp does after each stream.
+                    if not attempt.reused_at or time.monotonic() > attempt.reused_at + STALE_SECONDS:
+                        raise
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise _explain(error, where) from None
+
+
+async def _note_reuse(_session: object, context: SimpleNamespace, _parameters: object) -> None:
+    context.trace_request_ctx.reused_at = time.monotonic()
 
 
 def _asking_for_decodable(headers: CIMultiDict[str]) -> CIMultiDict[str]:

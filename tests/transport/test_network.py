@@ -148,6 +148,21 @@ def test_a_server_that_is_down_is_named_without_the_query(proxy):
     assert (status, where.encode() in body, b"marker" in body) == (502, True, False)
 
 
+def test_a_kept_connection_that_the_server_drops_is_replaced(proxy):
+    def answer_once_a_connection():
+        for _ in range(2):
+            connection, _ = server.accept()
+            with connection:
+                connection.recv(65536)
+                connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
+                connection.recv(65536)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=answer_once_a_connection, daemon=True).start()
+        path = f"/bili/http://127.0.0.1:{server.getsockname()[1]}/v1/chat/completions"
+        assert [ask(direct(proxy.port), "POST", path) for _ in range(2)] == [(200, b"ok")] * 2
+
+
 @pytest.mark.parametrize("prefix", ["/bili/http:/", "/bili/openai/http://"])
 def test_prefixed_urls_may_lose_a_slash_or_name_a_protocol(proxy, far_end, prefix):
     assert ask(direct(proxy.port), "POST", f"{prefix}127.0.0.1:{far_end.plain.port}/odd")[0] == 200

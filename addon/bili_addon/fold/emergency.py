@@ -11,6 +11,7 @@ from bili_addon.fold.summary import Draft
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import View
 
+_DEEP = 0.75  # a view that only just fits would bring the next emergency at once
 _SMALLEST_EXCERPT = 400
 
 
@@ -27,7 +28,7 @@ def squeeze(
     )
     for narrowed, depth in ladder:
         smaller = rewrite(history, view, narrowed, depth, draft)
-        if size_of(smaller) <= limit:
+        if size_of(smaller) <= terms.static + room * _DEEP:
             return smaller
     smaller = _excerpted(history, smaller, terms, size_of, limit, [len(history) - 1])
     if size_of(smaller) > limit:

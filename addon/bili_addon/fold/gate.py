@@ -55,9 +55,10 @@ class Prospect:
     def relieves(self) -> bool:
         """Whether the budget is a reason to fold. If protected turns fill it, shallow folds would not keep it."""
         terms, staying = self.terms, self.terms.staying
-        can_be_kept = terms.wanted_budget and staying + terms.worthwhile < terms.budget
-        if can_be_kept or self.size > terms.pressure - terms.margin:
+        if terms.firm and staying + terms.worthwhile < terms.budget:
             return self.worthwhile
+        if self.size > terms.pressure - terms.margin:
+            return self.saving >= terms.worthwhile_at_the_wall
         return self.worthwhile and self.saving >= min(staying - terms.static, _DEEP)
 
     def is_open(self, rent_paid: float) -> bool:

@@ -118,20 +118,23 @@ def _stubs_room(moment: Moment) -> int:
     terms = moment.terms
     if moment.meter.failures > 1:
         return terms.room // 5
-    return terms.room // 2 if terms.wanted_budget else (terms.pressure - terms.static) // 2
+    return terms.room // 2 if terms.firm else (terms.pressure - terms.static) // 2
 
 
 def _within_limits(moment: Moment, chosen: Plan, prospect: Prospect) -> Plan:
     history, terms, draft, size = moment.history, prospect.terms, moment.draft, prospect.size
     # Stubs now and a summary two calls later would pay for two rewrites, so only a budget that the user chose is firm.
-    firm = terms.wanted_budget or moment.meter.failures
-    ceiling = terms.budget if firm and prospect.relieves else terms.pressure
-    ladder = ((ceiling, Step.STUB, True), (terms.pressure, Step.PRESSURE, False))
+    firm = (terms.firm or moment.meter.failures) and prospect.relieves
+    at_the_wall = terms.worthwhile_at_the_wall
+    ladder = (
+        (terms.budget, terms.worthwhile, Step.STUB) if firm else (terms.pressure, at_the_wall, Step.STUB),
+        (terms.pressure, at_the_wall, Step.PRESSURE),
+    )
     reached = chosen.fold.after if chosen.fold else size
-    for limit, step, working_set in ladder:
+    for limit, least, step in ladder:
         if reached > limit:
-            view = rewrite(history, moment.view, moment.terms, Depth(_stubs_room(moment), working_set), draft)
-            if reached - (smaller := moment.size(view)) >= (1 if chosen.fold else terms.worthwhile):
+            view = rewrite(history, moment.view, moment.terms, Depth(_stubs_room(moment), step is Step.STUB), draft)
+            if reached - (smaller := moment.size(view)) >= (1 if chosen.fold else least):
                 chosen, reached = _folded(moment, view, Step.SUMMARY if draft else step, size, draft), smaller
     if reached > terms.emergency:
         view = emergency.squeeze(history, moment.view, moment.terms, moment.size, moment.terms.pressure, draft)

@@ -75,6 +75,16 @@ class Terms:
         """The least that a fold must remove."""
         return min(self.room // 6, 6000)
 
+    @property
+    def worthwhile_at_the_wall(self) -> int:
+        """In a crowded window, folds that remove less would come with every call. Better one deep emergency."""
+        return min((self.window - self.reserve - self.static) // 4, 12_000)
+
+    @property
+    def firm(self) -> bool:
+        """Whether the user chose a budget that the window does not already impose."""
+        return bool(self.wanted_budget) and self.budget < self.pressure
+
     def tokens(self, weight: float) -> int:
         return int(weight / self.bytes_per_token)
 
