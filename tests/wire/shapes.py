@@ -17,6 +17,7 @@ from tests.wire.samples import MARK, PDF, SCHEMA, history, text
 
 HOUR_MARK = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
 ENCODERS = {"gzip": gzip.compress, "zstd": zstandard.compress, "br": brotli.compress, "deflate": zlib.compress}
+HTTP = httpx2.Client(trust_env=False, timeout=60, limits=httpx2.Limits(max_keepalive_connections=0))
 UNKNOWN = {"x_vendor": {"thread": [1, None, "é"]}}
 
 
@@ -37,7 +38,7 @@ class Outgoing:
 
     def send(self):
         encode = ENCODERS.get(self.headers.get("content-encoding"), bytes)
-        return httpx2.post(self.url, headers=self.headers, content=encode(self.raw), trust_env=False, timeout=60)
+        return HTTP.post(self.url, headers=self.headers, content=encode(self.raw))
 
 
 class Reshaping(httpx2.BaseTransport):

@@ -6,7 +6,6 @@ import sys
 import zlib
 
 import brotli
-import httpx2
 import pytest
 import zstandard
 
@@ -17,7 +16,7 @@ from bili_addon.wire.base import TooDeep, Unreadable
 from bili_addon.wire.encoding import TooLarge, decoded, encoded
 from tests.mock import Provider
 from tests.wire.samples import HEADERS, PATHS, conversation, history, read
-from tests.wire.shapes import ENCODERS
+from tests.wire.shapes import ENCODERS, HTTP
 
 MB = 2**20
 UNDER_A_CAP = """
@@ -48,7 +47,7 @@ def bomb(encoding, size):
 def post(eager_proxy):
     def send(protocol, content, **headers):
         url = f"{eager_proxy.url}/bili/{send.provider.url}{PATHS[protocol]}"
-        return httpx2.post(url, content=content, headers=HEADERS | headers, trust_env=False, timeout=60)
+        return HTTP.post(url, content=content, headers=HEADERS | headers)
 
     with Provider(signatures=False) as send.provider:
         yield send

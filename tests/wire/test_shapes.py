@@ -296,7 +296,7 @@ def test_after_a_hidden_round_a_previous_response_is_the_last_round(rig_for):
     assert rig.prompts[-1].body["previous_response_id"] == "resp_2"
 
 
-def test_the_first_of_geminis_calls_is_signed_even_once_ours_has_been_folded_away(rig_for):
+def test_the_first_gemini_call_that_the_client_sees_is_signed_though_ours_came_before_it(rig_for):
     rig = rig_for("gemini")
     rig.step(Reply(calls=[Call("acp_status"), bash("step 0")]))
     assert "thoughtSignature" in rig.agent.history[1]["parts"][0]
