@@ -157,6 +157,12 @@ def test_a_block_that_is_withdrawn_frees_its_index():
     assert replies[1].messages[0]["content"] == [text("Done.")]
 
 
+def test_an_index_that_is_no_whole_number_does_not_end_the_stream():
+    frames = stream_of("anthropic", ACTING)
+    frames[2:2] = sse('{"type": "content_block_start", "index": 1e999, "content_block": {"type": "novel"}}')
+    assert spliced("anthropic", frames)[0] == b"".join(frames)
+
+
 def test_items_that_come_only_with_the_last_event_are_hidden_and_joined_like_others():
     first, second = stream_of("responses", LOOKING), stream_of("responses", ACTING, serial=2)
     sent, _ = spliced("responses", [first[0], first[-1]], [second[0], second[-1]])

@@ -24,7 +24,7 @@ class TooDeep(RecursionError):
 
 
 # What JSON of an unexpected shape raises in code that expects the documented one.
-MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError)
+MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
 
 
 KEPT_BY_PROVIDER = "the history is kept on the provider's server"
