@@ -35,8 +35,8 @@ def survive(proxy, seed, kills):
 
 def main(kills):
     with Proxy(SMALL) as proxy:
-        runs = (survive(proxy, seed, KILLS_A_CONVERSATION) for seed in range(kills // KILLS_A_CONVERSATION))
-        print(dict(sum(runs, Counter())))
+        for seed in range(kills // KILLS_A_CONVERSATION):
+            print(f"seed {seed}: {dict(survive(proxy, seed, KILLS_A_CONVERSATION))}", flush=True)
 
 
 if __name__ == "__main__":

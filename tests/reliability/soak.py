@@ -24,10 +24,15 @@ def converse(proxy, first_seed, deadline, store_is_sound):
     for seed in takewhile(lambda _: time.monotonic() < deadline, count(first_seed, CONVERSATIONS)):
         try:
             with rig_for_seed(proxy, seed) as rig:
-                rig.provider.rules.window *= 10  # nothing is folded while the store is down
+                # While the store is down nothing is folded, and hidden rounds are not kept for a later rewind.
+                rig.provider.rules.window *= 10
+                rig.provider.rules.signatures = False
                 walk = Walk(rig, seed)
                 while walk.counts["calls"] < MOVES and time.monotonic() < deadline:
+                    was_down = store_is_sound.locked()
                     walk.run(1)
+                    if was_down or store_is_sound.locked():
+                        walk.unrecorded.add(walk.branch.answered)
                     time.sleep(PAUSE_SECONDS)
                 with store_is_sound:
                     walk.check_originals()

@@ -20,13 +20,18 @@ def newest_states(db, rig):
     """Of all the conversations that have this rig's task, newest first."""
     select = """SELECT id FROM states WHERE conversation IN (SELECT id FROM conversations WHERE instr(title, ?))
         ORDER BY id DESC"""
+    db.execute("SAVEPOINT reading")  # so that the proxy replaces no state while it is being read
     return (states.load(db, number) for (number,) in db.execute(select, (rig.name,)).fetchall())
+
+
+def newest_state(rig):
+    with opened(rig.proxy) as db:
+        return next(newest_states(db, rig))
 
 
 def restored_results(rig, tips=1):
     """What each tool result and image restores to, along the lines of the newest states."""
     with opened(rig.proxy) as db:
-        db.execute("BEGIN")  # so that the proxy replaces no state while it is being read
         for state in islice(newest_states(db, rig), tips):
             archive = Originals(db, state.tip)
             for part in (part for turn in archive.turns() for part in turn.parts):

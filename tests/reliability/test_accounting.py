@@ -8,7 +8,7 @@ from tests.mock import SUMMARY, Call, Reply
 from tests.mock.cache import PrefixCache
 from tests.proxy import wait_for
 from tests.reliability.raw import next_request
-from tests.reliability.stored import newest_states, opened
+from tests.reliability.stored import newest_state, opened
 
 
 def ledger(rig):
@@ -65,11 +65,10 @@ def test_counting_tokens_describes_the_folded_request_and_changes_nothing(rig_fo
     ledger(rig)
     request = next_request(rig)
     body = {key: value for key, value in json.loads(request.body).items() if key not in ("stream", "max_tokens")}
-    with opened(rig.proxy) as db:
-        before = next(newest_states(db, rig))
-        body = {"generateContentRequest": body} if protocol == "gemini" else body
-        request._replace(path=path, body=json.dumps(body)).send(rig.url).raise_for_status()
-        assert next(newest_states(db, rig)) == before
+    body = {"generateContentRequest": body} if protocol == "gemini" else body
+    before = newest_state(rig)
+    request._replace(path=path, body=json.dumps(body)).send(rig.url).raise_for_status()
+    assert newest_state(rig) == before
     assert SUMMARY in rig.provider.counts[0].text
 
 

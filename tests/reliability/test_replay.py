@@ -8,13 +8,12 @@ from tests.mock import Call, Reply
 from tests.mock.agents import API_ERRORS
 from tests.proxy import Proxy
 from tests.reliability import faults
-from tests.reliability.stored import newest_states, opened
+from tests.reliability.stored import newest_state, opened
 
 
 def test_a_notice_is_stored_before_the_provider_sees_it(rig_for, proxy):
     def stored(prompt):
-        with opened(proxy) as db:
-            notices.extend(next(newest_states(db, rig)).view.treatment(1).notices)
+        notices.extend(newest_state(rig).view.treatment(1).notices)
         return Reply("Noted.")
 
     rig, notices = rig_for("anthropic", proxy), []

@@ -5,6 +5,7 @@ import re
 import threading
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from bili_addon.store import pins
 from tests.folding.rig import OUR_TOOLS, bulk
@@ -20,7 +21,6 @@ MOVES = {
     **{"fail": 6, "interrupt": 3, "retry": 3, "rewind": 2, "fork": 2, "stranger": 1, "switch_branch": 4},
     **{"switch_model": 1, "pin": 2},
 }
-_NEWEST_FEW = 3  # states; a call that was killed before it was sent may have left a newer one on another branch
 
 
 class HungUp(Exception):
@@ -31,6 +31,7 @@ class HungUp(Exception):
 class Branch:
     agent: Agent
     answered: Prompt | None = None  # the request that produced its newest reply
+    turns: int = 1
     results: tuple = ()
     past: list = field(default_factory=list)  # itself, before each of its last few replies
 
@@ -45,6 +46,7 @@ class Walk:
         self.branches = [Branch(rig.agent)]
         self.branch = self.branches[0]
         self.counts = Counter()
+        self.unrecorded = set()  # requests answered while the store was down: going back to one may cost the cache
         self._opening = rig.agent.fork()
         self._problems = []
         self._sent_for = {}  # a history's hash: the last request that it led to, but for its end
@@ -77,8 +79,11 @@ class Walk:
         """Whatever the provider last failed to see is in the store now, with no further call to put it there."""
         prompt, results = self._last_sent
         hidden = {text for text in results if isinstance(text, str) and text not in prompt.text}
-        assert hidden <= set(restored_results(self.rig, tips=_NEWEST_FEW))
         self.counts["restored"] += len(hidden)
+        # The newest states may be another branch's, if the call that was killed left none.
+        for original in takewhile(lambda _: hidden, restored_results(self.rig, tips=None)):
+            hidden.discard(original)
+        assert not hidden, [text[:80] for text in hidden]
 
     def work(self):
         self._step(self.author.reply())
@@ -183,6 +188,7 @@ class Walk:
         assert not OUR_WORDS.search(turn.text + turn.thinking)
         branch.agent = agent.fork(on_text=branch.agent.on_text)
         branch.answered, branch.results = self._rounds[-1], (*branch.results, *results)
+        branch.turns += 1
         branch.past = [*branch.past[-24:], replace(before, past=[])]
         return True
 
@@ -199,17 +205,21 @@ class Walk:
         said = {marker for earlier in self._rounds for marker in MARKER.findall(earlier.reply.text)}
         self._require(markers <= self._allowed[-1] | said, f"it holds another branch's {markers - self._allowed[-1]}")
         bases = self._rounds[-1:] or self._bases
-        if bases and not any(prompt.extends(base) for base in bases):
+        if bases and self.branch.answered not in self.unrecorded and not any(prompt.extends(base) for base in bases):
             self.counts["folds"] += 1
-            with opened(self.rig.proxy) as db:
-                state = next(newest_states(db, self.rig), None)
-            self._require(state and state.meter.unbilled_fold, "it changed, but no fold was stored before it was sent")
+            self._require(self._fold_is_stored(), "it changed, but no fold was stored before it was sent")
+            self._sent_for[self._history] = replace(prompt, items=[])  # for a fold after a refusal, in any round
         if not self._rounds:
             # A rule that was pinned in the meantime joins the newest message.
             self._sent_for[self._history] = replace(prompt, items=prompt.items[: -len(prompt.news)])
         self._rounds.append(prompt)
         self._last_sent = prompt, self._results
         return self._answer(prompt)
+
+    def _fold_is_stored(self):
+        with opened(self.rig.proxy) as db:
+            meters = (state.meter for state in newest_states(db, self.rig))
+            return any(meter.unbilled_fold and meter.turns == self.branch.turns for meter in meters)
 
     def _killed(self):
         return wait_for(lambda: self.rig.proxy.process.returncode, 2)

@@ -29,6 +29,8 @@ async def recover(visit: Visit, status: int, refusal: str, mid_reply: bool) -> b
         await shorten_transcript(visit, limit)
     elif visit.output_limit == before[1]:
         plan = (overflow.in_bytes and _without_media(visit)) or policy.fit(visit.moment(), limit)
+        if plan.view is visit.view:
+            return False
         await adopt(visit, plan, is_new=False)
         if mid_reply and visit.view.bare == len(visit.history):
             visit.view = replace(visit.view, bare=turns)
