@@ -21,7 +21,7 @@ def test_a_conversation_five_times_the_window_is_folded_rarely_and_only_grows_be
     assert 3 <= len(rig.folds()) <= len(rig.prompts) / 6
     assert all(prompt.tools[-4:] == OUR_TOOLS for prompt in rig.prompts)
     assert SUMMARY in rig.prompts[-1].text
-    assert rig.agent.usage.input == rig.prompts[-1].tokens
+    assert rig.agent.usage.input == rig.prompts[-1].usage.input
     assert not any("Compressible" in prompt.text for prompt in rig.prompts)
     assert not any(mark in json.dumps(rig.agent.history) for mark in ("m000", "Folded", SUMMARY, *OUR_TOOLS))
 
