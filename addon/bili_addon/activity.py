@@ -13,6 +13,7 @@ logger = logging.getLogger("bili")
 
 MAX_KEYS = 100
 MAX_KEY_LENGTH = 300
+SIDE_REQUEST = "a side request, or a short one with no tools"
 OTHERS = "(others)"
 TOKEN_LIKE = re.compile(r"(?<=/)(?=[^/]*\d)[^/]{24,}")
 

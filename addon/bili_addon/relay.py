@@ -6,7 +6,7 @@ from contextlib import suppress
 from aiohttp import web
 
 from bili_addon import catalogue
-from bili_addon.activity import Activity
+from bili_addon.activity import SIDE_REQUEST, Activity
 from bili_addon.config import Config
 from bili_addon.fold import tools
 from bili_addon.lane import Lane
@@ -21,7 +21,7 @@ from bili_addon.transport.replies import error_reply, too_large
 from bili_addon.upstream import Call, Upstream
 from bili_addon.wire import WIRES, caller, wire_for
 from bili_addon.wire.anthropic import THREADS_DECLINED
-from bili_addon.wire.base import Unreadable, Wire
+from bili_addon.wire.base import TooDeep, Unreadable, Wire
 from bili_addon.wire.encoding import TooLarge
 
 _NOT_FOLDED = "kept a request from being folded"
@@ -57,7 +57,7 @@ class Relay:
         except TooLarge:
             return too_large()
         except RecursionError:
-            return error_reply(400, "the request's JSON is nested too deeply")
+            return error_reply(400, str(TooDeep()))
         except Unreadable as reason:
             services.activity.passed(str(reason))
             visit, outgoing = None, self._response_ids.corrected(call)
@@ -71,7 +71,7 @@ class Relay:
         loop = HiddenLoop(visit, request)
         response = await loop.run(outgoing)
         if visit.wire.name == "responses":
-            self._response_ids.note(loop.bodies)
+            self._response_ids.note(loop.bodies, loop.rounds)
         return response
 
     def _wire(self, call: Call) -> Wire | None:
@@ -100,7 +100,7 @@ class Relay:
         try:
             await planning.prepare(visit)
             if visit.role is Role.UNTOUCHED:
-                self._services.activity.passed("a side request, or a short one with no tools")
+                self._services.activity.passed(SIDE_REQUEST)
             return await visit.upstream_call()
         except Exception:
             self._services.report_fault(_NOT_FOLDED)

@@ -7,6 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from bili_addon.activity import SIDE_REQUEST
 from bili_addon.lane import Lane
 from bili_addon.reports.wording import NEEDS_COMPACTION, counted
 from bili_addon.transport.hosts import is_loopback
@@ -38,7 +39,10 @@ def _lines(lane: Lane, stats: Mapping[str, Any] | None, restarts: int) -> Iterat
         yield Text(counted(calls, "model call") + (" since then" if restarts else ""))
     elif not restarts:
         yield from _nothing_seen(lane, stats)
-    for reason, count in islice(stats["passedThrough"].items(), SHOWN):
+    passes = dict(stats["passedThrough"])
+    if stats["modelCalls"] > sum(passes.values()):
+        passes.pop(SIDE_REQUEST, None)  # A title beside a managed conversation is nothing to worry about.
+    for reason, count in islice(passes.items(), SHOWN):
         yield Text(f"{counted(count, 'call')} passed through unfolded: {_printable(reason)}", "yellow")
     for warning in stats["warnings"][:SHOWN]:
         yield Text(_printable(warning), "yellow")

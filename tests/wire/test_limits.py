@@ -14,7 +14,7 @@ from bili_addon.transport.limits import MAX_BODY_BYTES
 from bili_addon.wire import sse
 from bili_addon.wire.base import TooDeep, Unreadable
 from bili_addon.wire.encoding import TooLarge, decoded, encoded
-from tests.mock import Provider
+from tests.mock import Provider, Reply
 from tests.wire.samples import HEADERS, PATHS, conversation, history, read
 from tests.wire.shapes import ENCODERS, HTTP
 
@@ -137,3 +137,16 @@ def test_a_body_that_cannot_be_parsed_goes_upstream_byte_for_byte(post, protocol
     for body in bodies:
         assert post(protocol, body).status_code == 400
     assert [rejection.raw for rejection in post.provider.rejections] == bodies
+
+
+def test_an_unstreamed_reply_over_the_limit_is_refused(post):
+    post.provider.model = lambda prompt: Reply("x" * (sse.MAX_EVENT_BYTES + 1))
+    reply = post("chat", json.dumps(conversation("chat", 1) | {"stream": False, "stream_options": None}))
+    assert (reply.status_code, "larger than 64 MB" in reply.text) == (502, True)
+
+
+def test_the_stream_of_a_request_that_we_left_alone_ends_as_its_server_ended_it(post):
+    post.provider.model = lambda prompt: Reply("Hello there.", cut_after=2)
+    body = {"model": "any", "stream": True, "messages": [{"role": "user", "content": "Hello."}]}
+    reply = post("chat", json.dumps(body))
+    assert (reply.text.count("data:"), "error" in reply.text) == (2, False)

@@ -296,6 +296,17 @@ def test_after_a_hidden_round_a_previous_response_is_the_last_round(rig_for):
     assert rig.prompts[-1].body["previous_response_id"] == "resp_2"
 
 
+def test_a_call_of_ours_beside_the_clients_is_answered_after_a_previous_response(rig_for):
+    rig = rig_for("responses")
+    rig.step(Reply(calls=[Call("acp_status"), bash("step 0")]))
+    rig.provider.model = lambda prompt: Reply("Fine.")
+    again(rig, previous_response_id="resp_1", input=rig.agent.history[-1:]).send()
+    sent = (rig.provider.rejections or rig.provider.prompts).pop().raw
+    ours, theirs = json.loads(sent)["input"]
+    assert ours["output"].startswith("Budget")
+    assert theirs == rig.agent.history[-1]
+
+
 def test_the_first_gemini_call_that_the_client_sees_is_signed_though_ours_came_before_it(rig_for):
     rig = rig_for("gemini")
     rig.step(Reply(calls=[Call("acp_status"), bash("step 0")]))

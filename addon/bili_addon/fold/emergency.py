@@ -28,7 +28,7 @@ def squeeze(
     )
     for narrowed, depth in ladder:
         smaller = rewrite(history, view, narrowed, depth, draft)
-        if size_of(smaller) <= terms.static + room * _DEEP:
+        if size_of(smaller) <= min(limit, terms.static + room * _DEEP):
             return smaller
     smaller = _excerpted(history, smaller, terms, size_of, limit, [len(history) - 1])
     if size_of(smaller) > limit:

@@ -38,7 +38,7 @@ def notice(archive: Archive, wanted: list[str], before_ref: int) -> tuple[list[s
     found: list[str] = []
     hits: list[Hit] = []
     for name in wanted[: 3 * _MOST_NAMES]:
-        lines = search(archive, f'"{name}"', _LINES_A_NAME + 2)
+        lines = search(archive, f'"{name}"', 3 * _LINES_A_NAME)
         lines = [hit for hit in lines if hit.ref[0] == "b" or int(hit.ref[1:]) < before_ref][:_LINES_A_NAME]
         more = hits + [hit for hit in lines if hit.text not in {known.text for known in hits}]
         if lines and len(found) < _MOST_NAMES and len(listed(more)) <= _LONGEST:

@@ -1,14 +1,11 @@
 """Answering the model's calls to our tools during one client call, and telling it when to stop."""
 
-import sqlite3
-
 from bili_addon.fold.history import Kind, Part
 from bili_addon.fold.summary import Draft
 from bili_addon.fold.tools import Toolbox
-from bili_addon.session.snapshot import record_of
+from bili_addon.session.recollection import consult
 from bili_addon.session.visit import Visit
 from bili_addon.store.database import StoreError
-from bili_addon.store.originals import Originals
 from bili_addon.wire.render import Extras
 
 MAX_HIDDEN_ROUNDS = 8
@@ -49,19 +46,9 @@ class Answers:
         return [Part(Kind.RESULT, reason + _ENOUGH, call.call_id, call.tool, failed=True) for call in calls]
 
     async def _run(self, calls: list[Part], extras: Extras) -> list[Part]:
-        visit, store = self._visit, self._visit.services.store
-        record, terms = record_of(visit), visit.terms()
+        visit, terms = self._visit, self._visit.terms()
         free = min(terms.emergency, terms.window - terms.reserve) - visit.size(extras)
         toolbox = self._toolbox = self._toolbox or Toolbox(visit.history, visit.view, terms, visit.ledgers, free)
-        tip = record.state.tip
-        try:
-            await store.write(record.save_turns)
-        except StoreError:
-            tip = b""
-
-        def run(db: sqlite3.Connection) -> list[Part]:
-            # When nothing can be written, what is already there can still be read.
-            archive = Originals(db, tip or record.newest_stored(db))
-            return [toolbox.answer(visit.tools[call.tool].name, call, archive) for call in calls]
-
-        return await store.read(run)
+        return await consult(
+            visit, lambda archive: [toolbox.answer(visit.tools[call.tool].name, call, archive) for call in calls]
+        )

@@ -15,7 +15,7 @@ from bili_addon.session.outlet import Outlet
 from bili_addon.session.recovery import recover
 from bili_addon.session.rounds import Outcome, exchange, parts_of
 from bili_addon.session.settlement import Settlement
-from bili_addon.session.visit import Visit
+from bili_addon.session.visit import Role, Visit
 from bili_addon.store.database import StoreError
 from bili_addon.upstream import Call, UpstreamError
 from bili_addon.wire import errors
@@ -39,6 +39,10 @@ class HiddenLoop:
         self._unbilled_from: int | None = None  # how much had been emitted when a round not yet billed began
         self._settled = False
         self.bodies: list[Json] = []
+
+    @property
+    def rounds(self) -> tuple[Round, ...]:
+        return self._extras.rounds
 
     async def run(self, call: Call) -> web.StreamResponse:
         try:
@@ -124,7 +128,9 @@ class HiddenLoop:
         """A failure never looks like a finished reply."""
         if not outcome.streamed and not self._outlet.begun:
             return await self._outlet.end(outcome.headers, outcome.raw, outcome.status)
-        if outcome.streamed and not outcome.broken:
+        # What we sent untouched may be no model's stream at all: the agent's shell comes through us too.
+        not_ours_to_judge = outcome.orderly and self._visit.role is Role.UNTOUCHED
+        if outcome.streamed and (not outcome.broken or not_ours_to_judge):
             return await self._outlet.end(outcome.headers, self._splicer.ending())
         error = outcome.broken or errors.detail(outcome.status, outcome.refusal)
         return await self._outlet.end(self._outlet.headers or outcome.headers, self._splicer.failure(error))

@@ -15,6 +15,7 @@ import aiohttp
 from bili_addon import catalogue
 from bili_addon.catalogue import Listing, Rates
 from bili_addon.config import Compress
+from bili_addon.session.rounds import whole
 from bili_addon.store import windows
 from bili_addon.store.codec import storable
 from bili_addon.store.database import StoreError
@@ -154,7 +155,7 @@ class Models:
         with suppress(UpstreamError, aiohttp.ClientError, TimeoutError, ValueError, RecursionError):
             probe = replace(call, method="GET", url=url, headers=headers, body=b"")
             async with asyncio.timeout(_PROBE_SECONDS), self._upstream.send(probe) as response:
-                return json.loads(await response.read()) if response.status == 200 else None
+                return json.loads(await whole(response)) if response.status == 200 else None
         return None
 
 

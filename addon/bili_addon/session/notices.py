@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bili_addon.fold import recall, steering
 from bili_addon.fold.history import Kind
+from bili_addon.session.recollection import consult
 from bili_addon.session.visit import Role, Visit
 from bili_addon.store import pins
 from bili_addon.store.database import StoreError
@@ -31,13 +32,11 @@ async def steer(visit: Visit, is_new: bool, folded: bool) -> None:
 
 async def _recall(visit: Visit) -> None:
     history, last = visit.history, len(visit.history) - 1
-    if not (
-        last and history[last].of(Kind.SAID) and (names := recall.names(history, visit.view, visit.meter.recalled))
-    ):
+    names = recall.names(history, visit.view, visit.meter.recalled) if last else []
+    if not names:
         return
     with suppress(StoreError):
-        tip, before = visit.earlier.tip, history.ref_at(last)
-        found, notice = await visit.services.store.read(lambda db: recall.notice(Originals(db, tip), names, before))
+        found, notice = await consult(visit, lambda archive: recall.notice(archive, names, history.ref_at(last)))
         if found:
             visit.view = visit.view.noting(last, notice)
             visit.meter = replace(visit.meter, recalled=(*visit.meter.recalled, *found)[-_MOST_RECALLED:])

@@ -13,7 +13,7 @@ from multidict import CIMultiDict
 from bili_addon.fold.history import Json, Kind, Part
 from bili_addon.upstream import Call, Upstream, UpstreamError, reply_headers
 from bili_addon.wire.base import MISSHAPEN, Reply, Splicer, Wire
-from bili_addon.wire.sse import Decoder, Event, EventTooLarge
+from bili_addon.wire.sse import MAX_EVENT_BYTES, Decoder, Event, EventTooLarge
 
 type Emit = Callable[[CIMultiDict[str], bytes, bool], Awaitable[None]]
 
@@ -29,6 +29,7 @@ class Outcome:
     body: Any = None
     reply: Reply | None = None
     broken: Json | None = None  # why a stream ended early, if it did not say so itself
+    orderly: bool = False  # the HTTP body came to a proper end, whatever it held
     refusal: str = ""  # the text of an error, whether it came as a status or as an event
 
 
@@ -44,10 +45,7 @@ async def exchange(upstream: Upstream, call: Call, wire: Wire, splicer: Splicer,
         if outcome.streamed:
             await _stream(response, splicer, outcome, emit)
         else:
-            try:
-                outcome.raw = await response.read()
-            except aiohttp.ClientError as error:
-                raise UpstreamError(f"the provider's reply was cut short ({type(error).__name__})") from None
+            outcome.raw = await whole(response)
     with suppress(RecursionError, *MISSHAPEN):
         if response.status == 200:
             outcome.body = splicer.body() if outcome.streamed else json.loads(outcome.raw)
@@ -57,6 +55,19 @@ async def exchange(upstream: Upstream, call: Call, wire: Wire, splicer: Splicer,
     elif not outcome.reply:
         outcome.refusal = outcome.raw[:100_000].decode(errors="replace")
     return outcome
+
+
+async def whole(response: aiohttp.ClientResponse) -> bytes:
+    """A reply that is not streamed has the limit of a single event."""
+    body = bytearray()
+    try:
+        async for chunk in response.content.iter_any():
+            body += chunk
+            if len(body) > MAX_EVENT_BYTES:
+                raise UpstreamError(f"the provider's reply is larger than {MAX_EVENT_BYTES // 2**20} MB")
+    except aiohttp.ClientError as error:
+        raise UpstreamError(f"the provider's reply was cut short ({type(error).__name__})") from None
+    return bytes(body)
 
 
 def parts_of(wire: Wire, reply: Reply | None, *kinds: Kind) -> list[Part]:
@@ -79,6 +90,7 @@ async def _stream(response: aiohttp.ClientResponse, splicer: Splicer, outcome: O
             visible = b"".join([_fed(splicer, event) for event in events])
             if visible and emit:
                 await emit(outcome.headers, visible, not response.content.at_eof())
+        outcome.orderly = True
         if not response.content.at_eof():
             # Reading to the end lets the connection be used again.
             with suppress(TimeoutError):

@@ -80,7 +80,7 @@ class Transcript:
     def continues(self, other: "Transcript") -> bool:
         """Whether the other holds nothing, but for its last turn, that this one lacks."""
         last = max(len(other) - 2, 0)
-        return last < len(self) and self.spans[last].hash == other.spans[last].hash
+        return last < len(self) and self.spans[last].outline == other.spans[last].outline
 
     def number_from(self, base_ref: int) -> None:
         if base_ref != self.base_ref:

@@ -12,7 +12,6 @@ from bili_addon.store import database
 from bili_launcher import lanes
 from bili_launcher.doctor.finding import Finding, Verdict
 
-_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 _FIX = "`bili doctor --fix`"
 
 
@@ -27,7 +26,7 @@ def store(fix: bool) -> Iterator[Finding]:
                 yield from _healthy(db, file)
                 return
     except database.StoreError as error:
-        if not getattr(error.__cause__, "sqlite_errorname", "").startswith(_DAMAGE):
+        if not error.damaged:
             remedy = "check the disk's free space, the file's owner and what else has it open"
             yield Finding("store", Verdict.PROBLEM, str(error), remedy if error.__cause__ else "run `bili update`")
             return
