@@ -43,6 +43,9 @@ class Relay:
         with suppress(StoreError):
             await self._services.close()
 
+    async def caught_up(self) -> None:
+        await self._services.store.caught_up()
+
     def unmatched_providers(self) -> list[str]:
         return self._services.config.unmatched_providers()
 

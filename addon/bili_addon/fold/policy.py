@@ -12,6 +12,7 @@ from bili_addon.fold.summary import Ask, Draft
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import Block, View
 
+_FORK_ROOM = 1000  # tokens for the instruction and the shortest answer
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF = 4, 256  # calls
 
 
@@ -164,7 +165,7 @@ def _ask(moment: Moment, chosen: Plan, prospect: Prospect) -> Ask | None:
     waiting = None if chosen.fold else moment.draft
     if waiting and _is_current(moment, waiting):
         return None
-    if (moment.ordered or prospect.opens_soon(meter.rent)) and prospect.size < terms.emergency:
+    if (moment.ordered or prospect.opens_soon(meter.rent)) and prospect.size + _FORK_ROOM < terms.window:
         return _if_worthwhile(summary.offer(history, view, turns, terms, waiting, moment.ordered), terms)
     if not waiting and 0 < moment.checkpoint_every <= turns - meter.checkpoint_at:
         return summary.checkpoint_only(view, turns, terms)

@@ -80,10 +80,11 @@ def _bare(visit: Visit, terms: Terms, usage: Usage) -> _Alone:
 def _had_we_not_folded(visit: Visit, terms: Terms, usage: Usage, grown: int, cause: Cause) -> _Alone:
     earlier = visit.earlier.meter
     window = min(terms.window, _ORDINARY_WINDOW) if visit.model.source is Source.TABLE else terms.window
-    restart = terms.static + _COMPACTION_TOKENS
+    summary = min(_COMPACTION_TOKENS, window // 10)
+    restart = terms.static + summary
     if earlier.alone > max(_COMPACTS_AT * window, restart):
         rates = visit.model.rates(earlier.alone)
-        price = earlier.alone * (rates.cache_read if usage.cached else rates.input) + _COMPACTION_TOKENS * rates.output
+        price = earlier.alone * (rates.cache_read if usage.cached else rates.input) + summary * rates.output
         return _Alone(restart + max(grown, 0), min(usage.cached, terms.static), price)
     prompt = min(max(earlier.alone + grown, terms.static, 1), window)
     caches = usage.reports_cache and (usage.cached or not earlier.uncached)

@@ -40,8 +40,11 @@ class Settlement:
         self._lines.append(line)
         accounts.log(line, len(self._lines))
 
-    def close(self, visible: list[Part] | None, hidden: tuple[Round, ...], draft: Draft | None) -> Future[None]:
-        """`visible` is what the client was given, or None if the reply was never finished."""
+    def close(self, visible: list[Part] | None, hidden: tuple[Round, ...], draft: Draft | None) -> Future[None] | None:
+        """`visible` is what the client was given, or None if it never got the whole reply.
+
+        What could not be made again after a crash is written at once, and that write is returned.
+        """
         visit, services, lines = self._visit, self._visit.services, self._lines
         record = None
         if visit.role is Role.TURN and lines:
@@ -60,7 +63,10 @@ class Settlement:
             for line in lines:
                 ledger.add(db, line)
 
-        return services.store.write_later(write)
+        if hidden or visit.meter.asked != visit.earlier.meter.asked or not services.store.healthy:
+            return services.store.write_later(write)
+        services.store.write_soon(write)
+        return None
 
     def _follow_up(self, hidden: tuple[Round, ...], draft: Draft | None) -> None:
         visit, forks = self._visit, self._visit.services.forks

@@ -29,6 +29,8 @@ from bili_certs.authority import authority_for
 
 logger = logging.getLogger("bili")
 
+GC_ALLOCATIONS = 10_000  # The default of 700 would collect several times in each call.
+
 
 def serve(
     config: Config, lane: Lane, listening: socket.socket, hosts: frozenset[str], orphaned: threading.Event | None = None
@@ -73,6 +75,7 @@ async def _serve(
         stack.callback(server.close)
         # What has been loaded by now lives for ever; scanning it again would stall a call for tens of milliseconds.
         gc.freeze()
+        gc.set_threshold(GC_ALLOCATIONS)
         logger.info("lane %s is listening on %s, %s", lane.name, authority(host, port), service.routes.describe())
         await asyncio.to_thread(stop.wait)
 

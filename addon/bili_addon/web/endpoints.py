@@ -66,6 +66,7 @@ class _Own:
     async def stats(self) -> dict[str, Any]:
         service = self._service
         stats: dict[str, Any] = await self.status() | {"totals": None, "sessions": []}
+        await service.relay.caught_up()
         try:
             stats |= await with_store(self._ledger)
         except database.StoreError as error:
