@@ -19,6 +19,8 @@ from bili_addon.wire.base import Reply, Usage
 from bili_addon.wire.render import Extras
 from bili_addon.wire.request import reply_key
 
+_LARGEST_BODY_HELD = 2_000_000  # a write that waits keeps its request in memory
+
 
 class Settlement:
     def __init__(self, visit: Visit) -> None:
@@ -63,7 +65,8 @@ class Settlement:
             for line in lines:
                 ledger.add(db, line)
 
-        if hidden or visit.meter.asked != visit.earlier.meter.asked or not services.store.healthy:
+        urgent = hidden or visit.meter.asked != visit.earlier.meter.asked or not services.store.healthy
+        if urgent or len(visit.history.body) > _LARGEST_BODY_HELD:
             return services.store.write_later(write)
         services.store.write_soon(write)
         return None

@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 from contextlib import AsyncExitStack
 
@@ -30,6 +31,9 @@ from bili_certs.authority import authority_for
 logger = logging.getLogger("bili")
 
 GC_ALLOCATIONS = 10_000  # The default of 700 would collect several times in each call.
+# The loop must win the interpreter back after every system call. At the default of 5 ms, a thread that is parsing a
+# huge history would hold up a busy loop for a second.
+SWITCH_SECONDS = 0.0001
 
 
 def serve(
@@ -75,6 +79,7 @@ async def _serve(
         stack.callback(server.close)
         # What has been loaded by now lives for ever; scanning it again would stall a call for tens of milliseconds.
         gc.freeze()
+        sys.setswitchinterval(SWITCH_SECONDS)
         gc.set_threshold(GC_ALLOCATIONS)
         logger.info("lane %s is listening on %s, %s", lane.name, authority(host, port), service.routes.describe())
         await asyncio.to_thread(stop.wait)

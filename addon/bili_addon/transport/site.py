@@ -6,7 +6,7 @@ from functools import partial
 from aiohttp import web
 from yarl import URL
 
-from bili_addon.transport.limits import MAX_BODY_BYTES
+from bili_addon.transport.body import Body
 from bili_addon.transport.replies import error_reply, too_large
 from bili_addon.transport.service import Service
 from bili_addon.upstream import Call, call_headers
@@ -48,12 +48,8 @@ def _has_host(url: str) -> bool:
 
 
 async def _read(request: web.Request) -> bytes | None:
-    """The body, copied once, or None as soon as it is known to be too large."""
-    pieces: list[bytes] = []
-    size = 0
-    while max(size, request.content_length or 0) <= MAX_BODY_BYTES:
-        if not (piece := await request.content.readany()):
-            return b"".join(pieces)
-        pieces.append(piece)
-        size += len(piece)
-    return None
+    """The body, or None as soon as it is known to be too large."""
+    body = Body(request.content_length or 0)
+    while not body.too_large and (piece := await request.content.readany()):
+        body.add(piece)
+    return body.take()

@@ -11,7 +11,7 @@ from typing import Any
 
 from aiohttp import web
 
-from bili_addon.transport.limits import MAX_BODY_BYTES
+from bili_addon.transport.body import Body
 from bili_addon.transport.replies import error_reply, too_large
 from bili_addon.upstream import Call
 
@@ -26,16 +26,14 @@ class Ticket:
 
     def __init__(self, call: Call, declared_size: int) -> None:
         self._call = call
-        self._pieces: list[bytes] = []
-        self._size = 0
-        self._too_large = False
+        self._body = Body(declared_size)
         self._settled = asyncio.Event()
-        self._limit(declared_size)
+        self(b"")
 
     def __call__(self, piece: bytes) -> tuple[()]:
-        self._size += len(piece)
-        self._pieces.append(piece)
-        self._limit(self._size)
+        self._body.add(piece)
+        if self._body.too_large:
+            self._settled.set()
         return ()
 
     def complete(self) -> None:
@@ -44,14 +42,8 @@ class Ticket:
     async def redeem(self) -> Call | None:
         """The whole call, or None as soon as it is known to be too large."""
         await self._settled.wait()
-        pieces, self._pieces = self._pieces, []
-        return None if self._too_large else replace(self._call, body=b"".join(pieces))
-
-    def _limit(self, size: int) -> None:
-        if self._too_large or size > MAX_BODY_BYTES:
-            self._too_large = True
-            self._pieces.clear()
-            self._settled.set()
+        body = self._body.take()
+        return None if body is None else replace(self._call, body=body)
 
 
 class Tickets:
