@@ -19,8 +19,6 @@ from bili_addon.wire.base import Reply, Usage
 from bili_addon.wire.render import Extras
 from bili_addon.wire.request import reply_key
 
-_LARGEST_BODY_HELD = 2_000_000  # a write that waits keeps its request in memory
-
 
 class Settlement:
     def __init__(self, visit: Visit) -> None:
@@ -42,11 +40,8 @@ class Settlement:
         self._lines.append(line)
         accounts.log(line, len(self._lines))
 
-    def close(self, visible: list[Part] | None, hidden: tuple[Round, ...], draft: Draft | None) -> Future[None] | None:
-        """`visible` is what the client was given, or None if it never got the whole reply.
-
-        What could not be made again after a crash is written at once, and that write is returned.
-        """
+    def close(self, visible: list[Part] | None, hidden: tuple[Round, ...], draft: Draft | None) -> Future[None]:
+        """`visible` is what the client was given, or None if the reply was never finished."""
         visit, services, lines = self._visit, self._visit.services, self._lines
         record = None
         if visit.role is Role.TURN and lines:
@@ -65,11 +60,7 @@ class Settlement:
             for line in lines:
                 ledger.add(db, line)
 
-        urgent = hidden or visit.meter.asked != visit.earlier.meter.asked or not services.store.healthy
-        if urgent or len(visit.history.body) > _LARGEST_BODY_HELD:
-            return services.store.write_later(write)
-        services.store.write_soon(write)
-        return None
+        return services.store.write_later(write)
 
     def _follow_up(self, hidden: tuple[Round, ...], draft: Draft | None) -> None:
         visit, forks = self._visit, self._visit.services.forks

@@ -16,7 +16,7 @@ type Work[T] = Callable[[sqlite3.Connection], T]
 logger = logging.getLogger("bili")
 
 _BUSY_SECONDS_AFTER_FAILURE = 0.02
-_GATHERING_SECONDS, _CATCH_UP_SECONDS = 0.04, 1
+_CATCH_UP_SECONDS = 1
 
 
 class _Connection(threading.local):
@@ -48,7 +48,6 @@ class Store:
         self._writer = ThreadPoolExecutor(1, "store-writer")
         self._reader = ThreadPoolExecutor(1, "store-reader")
         self._damaged_as: tuple[int, int] | None = None
-        self._waiting: list[Work[None]] = []
         self.healthy = True  # whether a write is likely to succeed
 
     def peek[T](self, work: Work[T]) -> T:
@@ -56,7 +55,6 @@ class Store:
         return self._run(work, patient=False)
 
     async def read[T](self, work: Work[T]) -> T:
-        self._hand_over()
         return await asyncio.wrap_future(self._reader.submit(self._run, work))
 
     async def write[T](self, work: Work[T]) -> T:
@@ -64,27 +62,13 @@ class Store:
         return await asyncio.shield(asyncio.wrap_future(self.write_later(work)))
 
     def write_later[T](self, work: Work[T]) -> Future[T]:
-        self._hand_over()
         return self._writer.submit(self._commit, work)
-
-    def write_soon(self, work: Work[None]) -> None:
-        """For what a crash may lose. Such writes share a commit, and keep out of the way of the client's next call."""
-        if not self._waiting:
-            asyncio.get_running_loop().call_later(_GATHERING_SECONDS, self._hand_over)
-        self._waiting.append(work)
 
     async def caught_up(self) -> None:
         """Waits briefly for the writes that have been asked for."""
-        self._hand_over()
         await asyncio.wait([asyncio.wrap_future(self._writer.submit(lambda: None))], timeout=_CATCH_UP_SECONDS)
 
-    def _hand_over(self) -> None:
-        if works := self._waiting:
-            self._waiting = []
-            self._writer.submit(self._commit, lambda db: [work(db) for work in works])
-
     async def close(self) -> None:
-        self._hand_over()
         for executor in (self._reader, self._writer):
             await asyncio.wrap_future(executor.submit(self._connection.close))
             executor.shutdown()
