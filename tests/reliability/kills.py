@@ -1,4 +1,4 @@
-"""`kill -9` at random moments of a conversation: `python -m tests.reliability.kills KILLS`."""
+"""`kill -9` at random moments of a conversation: `python -m tests.reliability.kills KILLS [FIRST_SEED]`."""
 
 import random
 import sys
@@ -20,10 +20,13 @@ def survive(proxy, seed, kills):
         walk = Walk(rig, seed)
         walk.work_until_folded()
         for _ in range(kills):
-            timer = threading.Timer(chance.uniform(0, 0.4), proxy.kill9)
+            # No step begins after the kill, or the dead proxy's last request could be checked as that step's.
+            killed = threading.Event()
+            timer = threading.Timer(chance.uniform(0, 0.4), _kill, (proxy, killed))
             timer.start()
-            while timer.is_alive():
+            while not killed.is_set():
                 walk.run(1)
+            timer.join()
             proxy.restart()
             walk.check_hidden_originals()
             walk.work()
@@ -33,11 +36,16 @@ def survive(proxy, seed, kills):
     return walk.counts + Counter(kills=kills)
 
 
-def main(kills):
+def _kill(proxy, killed):
+    killed.set()
+    proxy.kill9()
+
+
+def main(kills, first_seed=0):
     with Proxy(SMALL) as proxy:
-        for seed in range(kills // KILLS_A_CONVERSATION):
+        for seed in range(first_seed, first_seed + kills // KILLS_A_CONVERSATION):
             print(f"seed {seed}: {dict(survive(proxy, seed, KILLS_A_CONVERSATION))}", flush=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(*map(int, sys.argv[1:]))

@@ -58,3 +58,26 @@ def test_a_busy_conversation_pushes_no_idle_one_out_of_memory(rig_for):
             busy.work(4)
             idle.step()
     assert idle.prompts[-1].extends(idle.prompts[-2])
+
+
+@pytest.mark.parametrize("protocol", ["chat", "gemini"])
+def test_two_replies_that_no_call_id_tells_apart_keep_their_own_hidden_rounds(rig_for, protocol):
+    rig = rig_for(protocol, rules={"unique_ids": False})
+    rig.step()
+    twin = rig.agent.fork()
+    rig.step(Reply(calls=[Call("bash", {"command": "make build"})]))
+    rig.step(Reply(calls=[Call("acp_status")]), Reply(calls=[Call("bash", {"command": "make clean"})]), agent=twin)
+    rig.step()
+    assert [call.text for call in rig.prompts[-1].calls[1:]] == ['{"command": "make build"}']
+    rig.step(agent=twin)
+    assert [call.name for call in rig.prompts[-1].calls[1:]] == ["acp_status", "bash"]
+
+
+def test_hidden_rounds_stay_when_the_client_lets_a_paused_reply_go_on(rig_for):
+    rig = rig_for("anthropic", model="claude-sonnet-4-5")
+    rig.step()
+    rig.step(Reply(calls=[Call("acp_status")]), Reply("The first half."))
+    rig.step(Reply("The second half.", calls=[Call("bash", {"command": "ls"})]))
+    rig.work(2)
+    assert not rig.folds()
+    assert [rig.prompts[-1].text.count(half) for half in ("The first half.", "The second half.")] == [1, 1]

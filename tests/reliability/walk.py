@@ -112,8 +112,7 @@ class Walk:
         self._step(Reply(thinking="How full is it?", calls=[Call("acp_status")]), compress, self.author.reply())
 
     def stubborn(self):
-        if self._step(*(self.author.look() for _ in range(12))):
-            self.branch.agent.tell(f"Stop looking, and do {self.author.marker()}.")
+        self._step(*(self.author.look() for _ in range(12)))
 
     def fail(self):
         rounds = [self.author.look() for _ in range(self.chance.randint(0, 2))]
@@ -190,6 +189,8 @@ class Walk:
         branch.answered, branch.results = self._rounds[-1], (*branch.results, *results)
         branch.turns += 1
         branch.past = [*branch.past[-24:], replace(before, past=[])]
+        if not turn.calls:  # a client never calls again until the user has spoken
+            branch.agent.tell(f"Go on, with {self.author.marker()}.")
         return True
 
     def _checked(self, prompt):
@@ -247,6 +248,7 @@ def _original(result):
 
 
 def _may_fail(rounds):
-    last = rounds[-1].reply
+    if not (last := rounds[-1].reply):
+        return False
     broken = last.status != 200 or last.gate or {last.error_after, last.cut_after, last.reset_after} != {None}
     return broken or all(call.name in OUR_TOOLS for call in last.calls)

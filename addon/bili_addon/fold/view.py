@@ -37,6 +37,7 @@ class Treatment:
     notices: tuple[str, ...] = ()
     rounds: tuple[Round, ...] = ()  # stand in for the reply that the client holds
     protocol: str = ""  # that the rounds are written in
+    paused: bool = False  # the rounds stand in for the first message only; the client let the model go on from it
 
     @cached_property
     def weight(self) -> int:

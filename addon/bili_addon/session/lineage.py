@@ -14,10 +14,9 @@ from bili_addon.store import conversations, originals, states
 from bili_addon.store.database import StoreError
 from bili_addon.store.states import Mark, State
 from bili_addon.store.workers import Store
-from bili_addon.wire.request import reply_key
+from bili_addon.wire.echo import Echo, has_unique_id
 from bili_addon.wire.transcript import Transcript
 
-_UNIQUE_ID_LENGTH = 20  # shorter call ids are often just counters
 _TRANSCRIPT_CANDIDATES, _TRANSCRIPT_SAMPLES = 8, 12
 _HANDOVER_MARK = 200
 _MOST_PASSED = 64
@@ -37,7 +36,7 @@ class Lineage:
             in_memory = self._recent.get(history.spans[depth].outline, {})
             mark = _best(history, depth, list(in_memory), named)
             # The state after another reply to this history will do only if the store has none after this reply.
-            if mark and _echo(history, depth + 1) in (None, mark.reply):
+            if mark and (depth + 1 == len(history) or _echo(history, depth + 1).repeats(mark.reply)):
                 return _continued(history, in_memory[mark], named)
         with suppress(StoreError):
             return await self._store.read(lambda db: self._search(db, history, named))
@@ -102,30 +101,38 @@ class Lineage:
         return None
 
 
-def _echo(history: Transcript, position: int) -> str | None:
-    return reply_key(history.wire, history[position].parts) if position < len(history) else None
+def _echo(history: Transcript, position: int) -> Echo:
+    return Echo(history.wire, history[position] if position < len(history) else None)
 
 
 def _best(history: Transcript, depth: int, marks: list[Mark], named: str | None) -> Mark | None:
     if not marks:
         return None
     echo = _echo(history, depth + 1)
-    calls = [part for index in range(depth, len(history))[:2] for part in history[index].of(Kind.CALL)]
-    unique = any(len(call.call_id) >= _UNIQUE_ID_LENGTH and call.call_id != call.tool for call in calls)
+    unique = has_unique_id([part for index in range(depth, len(history))[:2] for part in history[index].of(Kind.CALL)])
     ranked = []
     for age, mark in enumerate(marks):
-        exact, replied, own = mark.hash == history.spans[depth].hash, mark.reply == echo, mark.conversation == named
+        exact, own = mark.hash == history.spans[depth].hash, mark.conversation == named
+        replied = echo.repeats(mark.reply)
         # An opening alone proves nothing; and a history whose old results were cleared is known by its call ids.
         if (exact and (depth or replied or own)) or (replied and (own or (unique and not named))):
-            ranked.append(((exact, replied, own, age), mark))
+            ranked.append(((exact, replied, echo.continues(mark.reply), own, age), mark))
     return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
 
 def _continued(history: Transcript, state: State, named: str | None) -> State:
-    """Hidden rounds belong to the one reply that they produced."""
-    turns, view = state.meter.turns, state.view
-    if turns in view.treatments and state.mark.reply != _echo(history, turns):
-        view = replace(view, treatments={index: it for index, it in view.treatments.items() if index < turns})
+    turns = state.meter.turns
+    view = _with_own_rounds(state, _echo(history, turns)) if turns in state.view.treatments else state.view
     mark = replace(state.mark, conversation=named or state.mark.conversation)
     # Counted back from the newest known turn, refs keep their meaning even if the opening has changed.
     return replace(state, view=view, mark=mark, base_ref=state.next_ref - history.spans[turns - 1].refs)
+
+
+def _with_own_rounds(state: State, echo: Echo) -> View:
+    """Hidden rounds belong to the one reply that they produced."""
+    turns, view = state.meter.turns, state.view
+    if echo.repeats(state.mark.reply):
+        return view
+    if echo.continues(state.mark.reply):
+        return view.treating(turns, replace(view.treatment(turns), paused=True))
+    return replace(view, treatments={index: it for index, it in view.treatments.items() if index < turns})

@@ -16,8 +16,8 @@ from bili_addon.session.visit import Role, Visit
 from bili_addon.store import ledger
 from bili_addon.store.ledger import Line, Purpose
 from bili_addon.wire.base import Reply, Usage
+from bili_addon.wire.echo import reply_key
 from bili_addon.wire.render import Extras
-from bili_addon.wire.request import reply_key
 
 
 class Settlement:

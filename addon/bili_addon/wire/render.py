@@ -106,7 +106,8 @@ def _treated(request: Request, view: View, index: int) -> list[Json]:
         wire.add_notice(messages, notice)
     if treatment.rounds and treatment.protocol == wire.name:
         # The client holds one merged reply; the provider must get back the rounds that it saw.
-        end = next((n for n, message in enumerate(messages) if wire.side(message) is not Side.MODEL), len(messages))
+        theirs = (n for n, message in enumerate(messages) if wire.side(message) is not Side.MODEL)
+        end = 1 if treatment.paused else next(theirs, len(messages))
         edits = [treatment.edits.get(call.key) for call in request.history[index].of(Kind.CALL)]
         messages = _expanded(wire, treatment.rounds, messages[:end], edits, messages[end:])
     return wire.without_thinking(messages) if index < view.bare else messages

@@ -3,12 +3,11 @@
 import json
 import secrets
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from hashlib import blake2b
 from itertools import islice
 
-from bili_addon.fold.history import Json, Kind, Part, encode, weigh
+from bili_addon.fold.history import Json, encode, weigh
 from bili_addon.fold.nesting import MAX_DEPTH, depth_of
 from bili_addon.wire.base import MISSHAPEN, TooDeep, Unreadable, Wire, dump
 from bili_addon.wire.parts import tokens
@@ -91,13 +90,3 @@ class Request:
         if any(part.tool == "additional_tools" for part in self.history[0].parts):
             self.tools = self.tools | self.wire.tools(self.wire.opening_tools(self.history.messages(0)) or [])
         self.fixed_weight = sum(self.envelope.weights.values())
-
-
-def reply_key(wire: Wire, parts: Iterable[Part]) -> str:
-    """Names a reply by what every client echoes faithfully: its call ids, or failing those its words."""
-    parts = list(parts)
-    calls = [part.call_id if wire.gives_call_ids else part.tool for part in parts if part.kind is Kind.CALL]
-    words = [] if calls and wire.gives_call_ids else ["".join(p.text.split()) for p in parts if p.kind is Kind.PROSE]
-    # A stream may part the halves of a surrogate pair, which the client then joins.
-    text = ("".join(words) + "\0".join(["", *calls])).encode("utf-16", "surrogatepass")
-    return blake2b(encode(text.decode("utf-16", "surrogatepass")), digest_size=8).hexdigest()
