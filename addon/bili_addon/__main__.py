@@ -16,7 +16,7 @@ def main() -> None:
     orphaned = threading.Event()
     threading.Thread(target=_watch_launcher, args=(orphaned,), daemon=True).start()
 
-    from bili_addon.transport.server import serve  # Slow to import, and the launcher may go in the meantime.
+    from bili_addon.server.process import serve  # Slow to import, and the launcher may go in the meantime.
 
     serve(load(orders.config_file, orders.flags), orders.lane, listener, orders.hosts, orphaned=orphaned)
 

@@ -1,6 +1,5 @@
 """Each model's window and prices, from the offline table of genai-prices."""
 
-import ipaddress
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -9,7 +8,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+
+from bili_addon.transport.addresses import is_private
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
@@ -110,11 +110,3 @@ def _rates(name: str, prices: "ModelPrice", prompt_tokens: int) -> Rates:
     write = max(price("cache_write", fresh), fresh)
     write_1h = price("cache_write_1h", 2 * fresh if "claude" in name else write)
     return Rates(fresh, price("cache_read", fresh), write, write_1h, price("output", 0))
-
-
-def is_private(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return not ipaddress.ip_address(host).is_global
-    except ValueError:
-        return bool(host) and ("." not in host or host.endswith((".local", ".lan", ".internal", ".localhost")))

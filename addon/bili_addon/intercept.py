@@ -5,10 +5,10 @@ from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
 from bili_addon import config  # mitmproxy would take a module-level name `load` for a hook.
 from bili_addon.lane import Lane
+from bili_addon.service import Service
 from bili_addon.transport import flows
-from bili_addon.transport.guard import Refused
-from bili_addon.transport.hosts import is_loopback
-from bili_addon.transport.service import Service
+from bili_addon.transport.addresses import is_loopback
+from bili_addon.transport.guard import Forbidden
 from bili_addon.transport.tickets import Ticket
 
 DAY_SECONDS = 24 * 60 * 60
@@ -57,7 +57,7 @@ class Intercept:
         request, service = flow.request, self.service
         try:
             service.guard.check(request.host, request.port, request.path)
-        except Refused as refusal:
+        except Forbidden as refusal:
             flows.answer(flow, 403, str(refusal))
             return
         url = flows.url_of(request)

@@ -7,31 +7,14 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bili_addon import paths
-
-if TYPE_CHECKING:
-    from bili_addon.config import Config
+from bili_addon.config import Config
+from bili_addon.redaction import redact
 
 ROTATE_AT_BYTES = 10_000_000
 
-_SECRETS = [
-    (re.compile(r"://[^\s/]*@"), "://"),
-    (re.compile(r"\?[\w.%-]+=[^\s'\"]*"), ""),
-    (re.compile(r"(?i)\b(bearer|basic) [\w.~+/=-]{16,}"), r"\1 <hidden>"),
-    (re.compile(r"(?i)(api[-_]?key['\"]?[:=,] ?b?['\"]?)[\w.~+/=-]+"), r"\1<hidden>"),
-    # Providers quote a refused key in their error messages.
-    (re.compile(r"\b(?:sk-|AIza|gh[opsu]_|xai-|gsk_)[\w-]{16,}"), "<hidden>"),
-]
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def redact(text: str) -> str:
-    """Remove the user info and query of URLs, and whatever looks like a key."""
-    for pattern, replacement in _SECRETS:
-        text = pattern.sub(replacement, text)
-    return text
 
 
 class _Line(logging.Formatter):
@@ -75,7 +58,7 @@ class _SharedFile(logging.Handler):
             self.path.replace(f"{self.path}.old")
 
 
-def setup(config: "Config", to_stderr: bool) -> None:
+def setup(config: Config, to_stderr: bool) -> None:
     """Point the logger "bili" at the configured file, and at stderr for a proxy that has the terminal to itself."""
     logger = logging.getLogger("bili")
     logger.setLevel(logging.DEBUG if config.debug else logging.INFO)

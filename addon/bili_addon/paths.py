@@ -35,6 +35,10 @@ def store_file() -> Path:
     return data_dir() / "bili.db"
 
 
+def secret_file() -> Path:
+    return data_dir() / "secret"
+
+
 def log_file() -> Path:
     return state_dir() / "bili.log"
 

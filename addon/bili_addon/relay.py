@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 
 from aiohttp import web
 
@@ -13,16 +14,17 @@ from bili_addon.lane import Lane
 from bili_addon.session import planning
 from bili_addon.session.admission import admit
 from bili_addon.session.hidden_loop import HiddenLoop
-from bili_addon.session.response_ids import ResponseIds
 from bili_addon.session.services import Services
 from bili_addon.session.visit import Role, Visit
 from bili_addon.store.database import StoreError
+from bili_addon.transport.call import Call
 from bili_addon.transport.replies import error_reply, too_large
-from bili_addon.upstream import Call, Upstream
+from bili_addon.upstream import Upstream
 from bili_addon.wire import WIRES, caller, wire_for
 from bili_addon.wire.anthropic import THREADS_DECLINED
 from bili_addon.wire.base import TooDeep, Unreadable, Wire
 from bili_addon.wire.encoding import TooLarge
+from bili_addon.wire.responses.ids import ResponseIds
 
 _NOT_FOLDED = "kept a request from being folded"
 
@@ -63,9 +65,9 @@ class Relay:
             return error_reply(400, str(TooDeep()))
         except Unreadable as reason:
             services.activity.passed(str(reason))
-            visit, outgoing = None, self._response_ids.corrected(call)
+            visit, outgoing = None, self._unfolded(call)
         except Exception:
-            self._services.report_fault(_NOT_FOLDED)
+            services.report_fault(_NOT_FOLDED)
             visit, outgoing = None, call
         if visit is None or not caller.generates(call.url):
             return await services.upstream.pass_through(outgoing, request)
@@ -73,9 +75,12 @@ class Relay:
             services.forks.give_way(visit.model)
         loop = HiddenLoop(visit, request)
         response = await loop.run(outgoing)
-        if visit.wire.name == "responses":
-            self._response_ids.note(loop.bodies, loop.rounds)
+        self._response_ids.note(visit.wire, loop.bodies, loop.rounds)
         return response
+
+    def _unfolded(self, call: Call) -> Call:
+        editable = not call.content_encoding and not caller.signs_body(call.headers)
+        return replace(call, body=self._response_ids.corrected(call.body)) if editable else call
 
     def _wire(self, call: Call) -> Wire | None:
         config = self._services.config

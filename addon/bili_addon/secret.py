@@ -9,5 +9,4 @@ SECRET_HEADER = "x-bili-secret"
 
 
 def install_secret() -> str:
-    file = paths.data_dir() / "secret"
-    return create_once(file, secrets.token_urlsafe(32).encode()).read_text("utf-8").strip()
+    return create_once(paths.secret_file(), secrets.token_urlsafe(32).encode()).read_text("utf-8").strip()

@@ -2,44 +2,27 @@
 
 import ssl
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from types import SimpleNamespace
 
 import aiohttp
 from aiohttp import web
 from aiohttp.abc import AbstractStreamWriter
 from aiohttp.compression_utils import HAS_BROTLI, HAS_ZSTD
-from multidict import CIMultiDict, CIMultiDictProxy
+from multidict import CIMultiDict
 from yarl import URL
 
-from bili_addon.secret import SECRET_HEADER
-from bili_addon.transport.guard import Guard, Refused
+from bili_addon.transport.call import Call, end_to_end
+from bili_addon.transport.guard import Forbidden, Guard
 from bili_addon.transport.limits import CONNECT_SECONDS, MAX_HEADER_BYTES, READ_BYTES
 from bili_addon.transport.routes import Routes
 
-HOP_BY_HOP = frozenset(
-    {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
-    | {"proxy-authenticate", "proxy-authorization", "proxy-connection"}
-)
 DECODABLE = frozenset({"gzip", "deflate"} | ({"br"} if HAS_BROTLI else set()) | ({"zstd"} if HAS_ZSTD else set()))
 # Load balancers commonly drop a connection that has been idle for a minute.
 KEEP_ALIVE_SECONDS = 55
 STALE_SECONDS = 2  # a connection that is dropped later than this was working on the request
 SLICE_BYTES = 512 * 1024
-
-
-@dataclass(frozen=True)
-class Call:
-    """A client's request. The URL is exact, and the body still has its content encoding."""
-
-    method: str
-    url: str
-    headers: CIMultiDict[str]
-    body: bytes
-    intercepted: bool
-    protocol: str | None = None
 
 
 class UpstreamError(Exception):
@@ -50,22 +33,12 @@ class UpstreamError(Exception):
         self.status = status
 
 
-def call_headers(fields: Iterable[tuple[str, str]]) -> CIMultiDict[str]:
-    """A client's headers, without those that were meant for us."""
-    return _end_to_end(CIMultiDict(fields), "host", "expect", SECRET_HEADER)
-
-
 def reply_headers(response: aiohttp.ClientResponse) -> CIMultiDict[str]:
     """The provider's headers that still hold once its body is decompressed and framed anew."""
-    headers = _end_to_end(response.headers)
+    headers = end_to_end(response.headers)
     if headers.get("Content-Encoding", "").lower() in DECODABLE:
         del headers["Content-Encoding"]
     return headers
-
-
-def _end_to_end(headers: CIMultiDict[str] | CIMultiDictProxy[str], *also: str) -> CIMultiDict[str]:
-    dropped = HOP_BY_HOP.union(also, (name.strip() for name in headers.get("Connection", "").lower().split(",")))
-    return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in dropped)
 
 
 class Upstream:
@@ -164,7 +137,7 @@ def _explain(error: Exception, where: str) -> UpstreamError:
             cause = f"its certificate is not trusted ({error.certificate_error}); name your own root in SSL_CERT_FILE"
         case aiohttp.ClientConnectorError():
             return _explain(error.os_error, where)
-        case Refused():
+        case Forbidden():
             return UpstreamError(str(error), 403)
         case TimeoutError():
             return UpstreamError(f"no answer in time from {where}", 504)

@@ -7,34 +7,9 @@ from typing import Any, NoReturn
 
 import click
 
-from bili_launcher.options import proxy_options
+from bili_launcher.commands import COMMANDS
+from bili_launcher.options import proxy_options, say
 
-# Name -> (module in `commands`, one line of help). Each module has a click command named `command`.
-COMMANDS = {
-    "demo": ("demo", "See it work on a scripted conversation, with no key and no network"),
-    "status": ("status", "Is it working, and what has it saved?"),
-    "watch": ("watch", "Follow the status live"),
-    "web": ("web", "Open the dashboard"),
-    "cache": ("cache", "Why the prompt cache missed, and whether folds paid back"),
-    "doctor": ("doctor", "Find what is wrong, and how to mend it"),
-    "search": ("search", "Search all that a conversation ever held"),
-    "show": ("show", "Print an original by its ref"),
-    "checkpoint": ("checkpoint", "Print where the task stands"),
-    "export": ("export", "Write a hand-off for a person or another agent"),
-    "fold": ("fold", "Fold at the next call"),
-    "pin": ("pin", "Pin a rule that the model is told word for word"),
-    "pins": ("pins", "List the pinned rules"),
-    "unpin": ("unpin", "Take a pinned rule back"),
-    "sessions": ("sessions", "List the stored conversations, or delete some"),
-    "gc": ("gc", "Delete old conversations that were never folded"),
-    "mcp": ("mcp", "Serve search, restore and status to an MCP client"),
-    "config": ("config", "Show each setting with its source"),
-    "start": ("start", "Run the proxy by itself, for clients that you point at it"),
-    "lanes": ("lanes", "List the lanes: alive, port, client, memory"),
-    "cert": ("cert", "Print the daemon's CA and settings; add it to the system's trust, or remove it"),
-    "plugin": ("plugin", "Make a client's plain command go through its lane"),
-    "update": ("update", "Upgrade through whatever installed bili"),
-}
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 version_option = click.version_option(None, "-V", "--version", package_name="bili-launch", message="bili %(version)s")
 
@@ -46,12 +21,12 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f"bili_launcher.commands.{COMMANDS[cmd_name][0]}").command
+        command: click.Command = import_module(f"bili_launcher.commands.{cmd_name}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+            formatter.write_dl(list(COMMANDS.items()))
 
 
 @click.group("bili", cls=LazyGroup, context_settings=SETTINGS)
@@ -124,5 +99,5 @@ def _run(command: click.Command, name: str, arguments: list[str]) -> NoReturn:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    click.echo(f"bili: {message}", err=True)
+    say(message)
     sys.exit(status)

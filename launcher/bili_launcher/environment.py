@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from bili_addon.transport.hosts import is_loopback
-from bili_addon.transport.routes import DEFAULT_PORTS, excludes, no_proxy_entries
+from bili_addon.transport.addresses import DEFAULT_PORTS, is_loopback
+from bili_addon.transport.routes import excludes, no_proxy_entries
 from bili_certs.bundle import TRUST_VARIABLES
 
 # What a launch changed, as {name: [before, after]}.

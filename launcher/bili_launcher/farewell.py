@@ -9,8 +9,8 @@ from rich.text import Text
 
 from bili_addon.activity import SIDE_REQUEST
 from bili_addon.lane import Lane
-from bili_addon.reports.wording import NEEDS_COMPACTION, counted
-from bili_addon.transport.hosts import is_loopback
+from bili_addon.reports.wording import NEEDS_COMPACTION, counted, one_line
+from bili_addon.transport.addresses import is_loopback
 from bili_launcher.environment import users_no_proxy
 
 SHOWN = 5
@@ -43,9 +43,9 @@ def _lines(lane: Lane, stats: Mapping[str, Any] | None, restarts: int) -> Iterat
     if stats["modelCalls"] > sum(passes.values()):
         passes.pop(SIDE_REQUEST, None)  # A title beside a managed conversation is nothing to worry about.
     for reason, count in islice(passes.items(), SHOWN):
-        yield Text(f"{counted(count, 'call')} passed through unfolded: {_printable(reason)}", "yellow")
+        yield Text(f"{counted(count, 'call')} passed through unfolded: {one_line(reason)}", "yellow")
     for warning in stats["warnings"][:SHOWN]:
-        yield Text(_printable(warning), "yellow")
+        yield Text(one_line(warning), "yellow")
 
 
 def _nothing_seen(lane: Lane, stats: Mapping[str, Any]) -> Iterator[Text]:
@@ -61,9 +61,4 @@ def _nothing_seen(lane: Lane, stats: Mapping[str, Any]) -> Iterator[Text]:
 def _listed(names: Iterable[str]) -> str:
     names = list(names)
     more = f" and {len(names) - SHOWN} more" if len(names) > SHOWN else ""
-    return _printable(", ".join(names[:SHOWN])) + more
-
-
-def _printable(text: str) -> str:
-    """Hosts and paths come from the network, and must not steer the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in text)
+    return one_line(", ".join(names[:SHOWN])) + more

@@ -1,13 +1,15 @@
 """Lanes' ports, and the record of which proxies are running."""
 
 import errno
+import http.client
 import json
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote
 
 import click
@@ -15,10 +17,13 @@ import psutil
 
 from bili_addon import paths
 from bili_addon.lane import Lane
+from bili_addon.secret import SECRET_HEADER, install_secret
+from bili_addon.transport.addresses import authority
 
 LOOPBACK = "127.0.0.1"
 FIRST_PORT = 18787
 BACKLOG = 1024
+PROXY_ARGUMENTS = ["-m", "bili_addon"]
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,21 @@ class Instance:
 
     @property
     def url(self) -> str:
-        host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(self.host, self.host)
-        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+        return f"http://{self._authority}"
+
+    @property
+    def _authority(self) -> str:
+        return authority({"0.0.0.0": LOOPBACK, "::": "::1"}.get(self.host, self.host), self.port)
+
+    def stats(self, patience_seconds: float) -> dict[str, Any] | None:
+        """Its `/__bili/stats`, if it answers. Asked directly: inside a lane, the proxy variables are set."""
+        connection = http.client.HTTPConnection(self._authority, timeout=patience_seconds)
+        with closing(connection), suppress(OSError, ValueError, http.client.HTTPException):
+            secret = {} if self.host == LOOPBACK else {SECRET_HEADER: install_secret()}
+            connection.request("GET", "/__bili/stats", headers=secret)
+            if (reply := connection.getresponse()).status == http.HTTPStatus.OK:
+                return dict(json.load(reply))
+        return None
 
     def owner(self) -> psutil.Process | None:
         """The launcher or the daemon, if it is alive. The start time tells it from a later user of its pid."""
@@ -51,11 +69,13 @@ class Instance:
         owner = self.owner()
         if owner is None or self.client is None:
             return owner
-        for child in owner.children():
-            with suppress(psutil.Error):
-                if child.cmdline()[-2:] == ["-m", "bili_addon"]:
-                    return child
-        return None
+        return next(filter(is_proxy, owner.children()), None)
+
+
+def is_proxy(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.cmdline()[-len(PROXY_ARGUMENTS) :] == PROXY_ARGUMENTS
+    return False
 
 
 def instances() -> list[Instance]:

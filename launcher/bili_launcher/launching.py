@@ -9,18 +9,19 @@ from typing import Any, NoReturn
 from bili_addon import paths
 from bili_addon.config import Config
 from bili_addon.lane import Lane
-from bili_addon.transport.hosts import authority, model_hosts
+from bili_addon.transport.addresses import authority
+from bili_addon.transport.hosts import model_hosts
 from bili_addon.transport.orders import Orders
 from bili_addon.transport.routes import Routes
 from bili_certs.authority import authority_for
 from bili_certs.bundle import trust_bundle
 from bili_launcher import environment, lanes, process, shims
-from bili_launcher.cli import COMMANDS
 from bili_launcher.clients import CLIENTS, client_for
 from bili_launcher.clients.client import Client, Launch
 from bili_launcher.clients.discovery import Findings, discover
+from bili_launcher.commands import COMMANDS
 from bili_launcher.options import configuration, flags_in, say
-from bili_launcher.supervisor import Supervisor
+from bili_launcher.supervisor import PATIENCE_SECONDS, Supervisor
 
 
 def launch_client(
@@ -54,7 +55,7 @@ def launch_client(
             from bili_launcher.farewell import print_summary  # rich loads while the client runs.
 
             status = running.wait()
-            stats = supervisor.stats()
+            stats = instance.stats(PATIENCE_SECONDS)
     with suppress(OSError):  # The terminal may be gone.
         print_summary(lane, stats, supervisor.restarts)
     process.exit_like(status)

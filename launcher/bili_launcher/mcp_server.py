@@ -12,16 +12,16 @@ from mcp.types import ImageContent, TextContent, ToolAnnotations
 from pydantic import Field
 
 from bili_addon.fold.arguments import Refused
-from bili_addon.fold.restore import restore
-from bili_addon.fold.search import listed, search
+from bili_addon.fold.restore import LONGEST_PAGE, restore
+from bili_addon.fold.search import NO_MATCH, listed, search
 from bili_addon.reports import layout, pages, selection, sessions
 from bili_addon.reports.contents import Contents
 from bili_addon.store import codec, conversations, database
 from bili_addon.store.conversations import Conversation
+from bili_addon.wire.media import is_remote
 from bili_launcher.overview import proxies
 from bili_launcher.reporting import project
 
-_PAGE_LENGTH = 16_000  # characters
 _SEARCHED = _LISTED = 20  # conversations
 _INSTRUCTIONS = (
     "Read-only access to coding conversations that went through bili, with all that was folded out of the model's view."
@@ -54,9 +54,9 @@ class _Tools:
         with self._opened(session) as (db, reachable):
             for conversation in reachable[:_SEARCHED]:
                 if limit > 0 and (hits := search(Contents(db, conversation.id).originals, query, limit)):
-                    found.append(f"Session {conversation.id[: selection.SHORT_ID]}\n{listed(hits)}")
+                    found.append(f"Session {conversation.short_id}\n{listed(hits)}")
                     limit -= len(hits)
-        return codec.storable("\n\n".join(found)) or "No line matches. Try fewer or other words."
+        return codec.storable("\n\n".join(found)) or NO_MATCH
 
     def restore(
         self,
@@ -69,9 +69,9 @@ class _Tools:
         """Give back an original exactly, a page at a time."""
         with self._opened(session) as (db, reachable):
             originals = Contents(db, reachable[0].id).originals
-            found = restore(originals, ref, length=_PAGE_LENGTH, page=page, lines=lines, pattern=pattern)
+            found = restore(originals, ref, length=LONGEST_PAGE, page=page, lines=lines, pattern=pattern)
         texts = [codec.storable(found.text), f"[There is more: ask for page {page + 1}]" * found.more]
-        images = [each for each in found.media if each.mime.startswith("image/") and "://" not in each.data[:10]]
+        images = [each for each in found.media if each.mime.startswith("image/") and not is_remote(each)]
         texts += [f"[{each.mime}, which cannot be shown here]" for each in found.media if each not in images]
         return [
             *(TextContent(text=text) for text in texts if text),

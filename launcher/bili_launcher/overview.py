@@ -1,17 +1,10 @@
 """The state of things now: each running proxy, and the conversation at hand."""
 
-import http.client
-import json
-from contextlib import closing, suppress
-from typing import Any
-from urllib.parse import urlsplit
-
 import click
 
 from bili_addon.reports import selection, sessions
-from bili_addon.reports.health import Health, State, judge
+from bili_addon.reports.health import Condition, Health, judge
 from bili_addon.reports.sessions import Overview
-from bili_addon.secret import SECRET_HEADER, install_secret
 from bili_addon.store import database
 from bili_launcher import lanes
 from bili_launcher.reporting import project
@@ -19,23 +12,13 @@ from bili_launcher.reporting import project
 _PATIENCE_SECONDS = 3
 
 
-def stats_of(instance: lanes.Instance) -> dict[str, Any] | None:
-    """Asked directly: inside a lane, the proxy variables are set."""
-    connection = http.client.HTTPConnection(urlsplit(instance.url).netloc, timeout=_PATIENCE_SECONDS)
-    with closing(connection), suppress(OSError, ValueError, http.client.HTTPException):
-        connection.request("GET", "/__bili/stats", headers={SECRET_HEADER: install_secret()})
-        if (reply := connection.getresponse()).status == http.HTTPStatus.OK:
-            return dict(json.load(reply))
-    return None
-
-
 def proxies() -> list[Health]:
     """This project's come first."""
     here = str(project())
     return [
         judge(stats)
-        if (stats := stats_of(each))
-        else Health(each.lane, State.SILENT, f"port {each.port} gave no answer; see `bili doctor`", [])
+        if (stats := each.stats(_PATIENCE_SECONDS))
+        else Health(each.lane, Condition.SILENT, f"port {each.port} gave no answer; see `bili doctor`", [])
         for each in sorted(lanes.instances(), key=lambda each: not (each.project or "").startswith(here))
     ]
 

@@ -16,7 +16,7 @@ from typing import NoReturn
 
 import click
 
-from bili_addon.log import redact
+from bili_addon.redaction import redact
 
 BILI = (sys.executable, "-P", "-m", "bili_launcher")
 FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGBREAK")

@@ -48,7 +48,7 @@ def chosen(db: sqlite3.Connection, prefix: str | None) -> Conversation:
     """Says which on stderr, unless the user named it."""
     conversation, why = selection.choose(db, project(), prefix)
     if why:
-        say(f"conversation {conversation.id[: selection.SHORT_ID]}, {why}")
+        say(f"conversation {conversation.short_id}, {why}")
     return conversation
 
 

@@ -1,7 +1,5 @@
 """A lane's proxy process: started, restarted on the same port if it dies, and stopped."""
 
-import http.client
-import json
 import socket
 import subprocess
 import sys
@@ -11,8 +9,9 @@ import time
 from contextlib import suppress
 from typing import Any, Self
 
-from bili_addon.log import redact
+from bili_addon.redaction import redact
 from bili_addon.transport.orders import Orders
+from bili_launcher.lanes import PROXY_ARGUMENTS
 from bili_launcher.options import say
 
 # A proxy that exits with an error this soon, this many times in a row, is not going to start.
@@ -27,7 +26,6 @@ class Supervisor:
     def __init__(self, orders: Orders, listening: socket.socket) -> None:
         self._orders = orders
         self._listening = listening
-        self._host, self._port = listening.getsockname()
         self._lock = threading.Lock()
         self._stopping = False
         self.restarts = 0
@@ -51,22 +49,12 @@ class Supervisor:
         """Begin to watch. Call it once the client has started, since forking beside a thread is unsafe."""
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def stats(self) -> dict[str, Any] | None:
-        connection = http.client.HTTPConnection(self._host, self._port, timeout=PATIENCE_SECONDS)
-        try:
-            connection.request("GET", "/__bili/stats")
-            return dict(json.load(connection.getresponse()))
-        except (OSError, ValueError, http.client.HTTPException):
-            return None
-        finally:
-            connection.close()
-
     def _spawn(self) -> subprocess.Popen[bytes]:
         # A group of its own keeps Ctrl-C from it. -P keeps the project's files off its import path.
         apart: dict[str, Any] = {"start_new_session": True, "pass_fds": [self._listening.fileno()]}
         if sys.platform == "win32":
             apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-        command = [sys.executable, "-P", "-m", "bili_addon"]
+        command = [sys.executable, "-P", *PROXY_ARGUMENTS]
         process = subprocess.Popen(
             command, bufsize=0, stdin=subprocess.PIPE, stdout=self._errors, stderr=self._errors, **apart
         )

@@ -7,7 +7,7 @@ from importlib.metadata import Distribution
 
 import pytest
 
-from bili_launcher.cli import COMMANDS
+from bili_launcher.commands import COMMANDS
 from bili_launcher.commands.update import upgrade_commands
 from tests.launcher.conftest import bili, run, started_with, write
 from tests.proxy import Proxy

@@ -189,7 +189,7 @@ def test_the_summary_says_what_passed_through_and_why(capsys):
     for _ in range(2):
         activity.passed("the body is [bold]signed\x1b[2J")
     print_summary(Lane("pi", "pi"), activity.snapshot(), restarts=0)
-    assert "2 calls passed through unfolded: the body is [bold]signed?[2J\n" in capsys.readouterr().err
+    assert "2 calls passed through unfolded: the body is [bold]signed\\x1b[2J\n" in capsys.readouterr().err
 
 
 def test_no_proxy_does_not_hide_a_local_model_server(monkeypatch):

@@ -11,10 +11,11 @@ from multidict import CIMultiDict
 from bili_addon.activity import MAX_KEYS, Activity
 from bili_addon.config import load
 from bili_addon.lane import Lane
+from bili_addon.service import Service
 from bili_addon.transport import tunnel as tunnels
-from bili_addon.transport.guard import Guard, Refused
-from bili_addon.transport.service import Service
-from bili_addon.upstream import Call, UpstreamError
+from bili_addon.transport.call import Call
+from bili_addon.transport.guard import Forbidden, Guard
+from bili_addon.upstream import UpstreamError
 from bili_addon.web.access import Access
 from tests.transport.conftest import direct, tunnel
 from tests.transport.test_network import ask
@@ -24,7 +25,7 @@ from tests.transport.test_network import ask
     "host", ["169.254.0.7", "2851995655", "0xa9fe0007", "fe80::7", "::ffff:169.254.0.7", "Metadata.Google.Internal."]
 )
 def test_link_local_addresses_are_refused_in_every_spelling(host):
-    with pytest.raises(Refused, match="link-local"):
+    with pytest.raises(Forbidden, match="link-local"):
         Guard().check(host, 80)
 
 
@@ -33,7 +34,7 @@ def test_the_proxy_itself_is_refused_but_not_its_neighbours(host):
     guard = Guard()
     guard.own_ports.add(8787)
     guard.check(host, 11434)
-    with pytest.raises(Refused, match="itself"):
+    with pytest.raises(Forbidden, match="itself"):
         guard.check(host, 8787)
 
 
@@ -54,7 +55,7 @@ def test_a_name_that_resolves_to_link_local_is_refused_before_connecting(monkeyp
             async with service.upstream.send(Call("GET", "http://inside.example/", CIMultiDict(), b"", False)):
                 pass
         assert refusal.value.status == 403
-        with pytest.raises(Refused):
+        with pytest.raises(Forbidden):
             await tunnels.dial("inside.example", 80, None, service.guard, service.tls)
         await service.upstream.close()
 

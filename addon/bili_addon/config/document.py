@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic.fields import FieldInfo
 
-from bili_addon.log import redact
+from bili_addon.redaction import redact
 
 type Key = tuple[str, ...]
 type Tree = dict[str, Any]

@@ -13,7 +13,7 @@ from bili_addon import paths
 from bili_addon.config.document import Key, Section, spell
 from bili_addon.config.schema import Compress, Model, Provider, Settings
 from bili_addon.config.values import Amount
-from bili_addon.log import redact
+from bili_addon.redaction import redact
 
 
 @dataclass

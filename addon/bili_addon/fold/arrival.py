@@ -10,7 +10,8 @@ from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import View
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
-_LEAST_OVERSIZE = 3000
+_OVERSIZE_SHARE, _EXCERPT_SHARE = 0.6, 1 / 6  # of the room
+_LEAST_OVERSIZE = 3000  # tokens
 
 
 def received(history: History, view: View, index: int, terms: Terms) -> View:
@@ -27,8 +28,8 @@ def _shorter(history: History, view: View, index: int, exchange: Exchange, terms
     result = exchange.result
     if result.media or result.stateful:
         return None
-    if result.weight > terms.weight(max(terms.room * 0.6, min(_LEAST_OVERSIZE, terms.window // 8))):
-        return excerpt(result, terms.weight(terms.room / 6))
+    if result.weight > terms.weight(max(terms.room * _OVERSIZE_SHARE, min(_LEAST_OVERSIZE, terms.window // 8))):
+        return excerpt(result, terms.weight(terms.room * _EXCERPT_SHARE))
     if result.weight > BULK_WEIGHT and (twin := _twin(history, view, index, result.text)):
         origin = f"{twin.result.tool} {clip(twin.action.locator, 200)}".strip()
         return f"[Exactly the same output as the earlier call `{origin}` above; also in {label(result.ref)}]"

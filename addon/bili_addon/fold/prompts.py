@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+FROM_US = "[From the context manager, not the user."  # opens each notice
+
 
 @dataclass(frozen=True)
 class Pack:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from bili_addon.fold.archive import Archive
 from bili_addon.fold.history import History, Kind, own_words
+from bili_addon.fold.prompts import FROM_US
 from bili_addon.fold.search import Hit, listed, search
 from bili_addon.fold.view import View
 
@@ -43,5 +44,5 @@ def notice(archive: Archive, wanted: list[str], before_ref: int) -> tuple[list[s
         more = hits + [hit for hit in lines if hit.text not in {known.text for known in hits}]
         if lines and len(found) < _MOST_NAMES and len(listed(more)) <= _LONGEST:
             found, hits = [*found, name], more
-    title = "[From the context manager, not the user. Folded history has these lines on what the message above names:]"
+    title = f"{FROM_US} Folded history has these lines on what the message above names:]"
     return found, f"{title}\n{listed(hits)}" if hits else ""

@@ -10,6 +10,7 @@ from bili_addon.fold.arguments import Refused
 from bili_addon.fold.history import Kind, Media, Part, label, span
 from bili_addon.fold.view import Block
 
+LONGEST_PAGE = 16_000  # characters that a model is given at once
 _TARGET = re.compile(r"\s*(?:b(\d{1,9})|m?(\d{1,12})(?:\s*(?:[–-]|\.\.|to)\s*m?(\d{1,12}))?)\s*", re.IGNORECASE)
 _LINES = re.compile(r"\s*(\d{1,9})\s*(?:([–:,-])\s*(\d{1,9}|end)?)?\s*")
 _LINES_AROUND_MATCH = 2

@@ -11,6 +11,7 @@ from bili_addon.fold.history import Kind, Turn, label
 from bili_addon.fold.stubs import clip
 from bili_addon.fold.view import Block
 
+NO_MATCH = "No line matches. Try fewer or other words."
 _TERM = re.compile(r'"([^"]+)"|(\S+)')
 _MOST_TERMS, _LONGEST_TERM = 12, 200
 _FEWEST_DOCUMENTS, _MOST_DOCUMENTS = 24, 160

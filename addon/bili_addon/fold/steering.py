@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from bili_addon.fold.actions import Verb
 from bili_addon.fold.history import Exchange, History, Kind
 from bili_addon.fold.meter import Meter
+from bili_addon.fold.prompts import FROM_US
 from bili_addon.fold.stubs import clip
 from bili_addon.fold.view import View
 
 RESTATE_EVERY = 12  # calls
 _REPEATS, _TRIED = 3, 5
 _WAITING = ("sleep", "wait", "poll", "watch", "status", "output", "tail", "logs", "stdin", "read_bash", "ps ", "curl")
-_FROM_US = "[From the context manager, not the user."
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def with_rules(history: History, view: View, meter: Meter, rules: tuple[str, ...
 
 def with_checkpoint(history: History, view: View, checkpoint: str) -> View:
     last = len(history) - 1
-    notice = f"{_FROM_US} Your checkpoint of a few steps ago:]\n{checkpoint}"
+    notice = f"{FROM_US} Your checkpoint of a few steps ago:]\n{checkpoint}"
     return replace(view.noting(last, notice) if history[last].accepts_text else view, checkpoint=checkpoint)
 
 
@@ -62,7 +62,7 @@ def loop(history: History) -> Loop | None:
     )
     tried = "".join(f"\n- {_described(exchange)} -> {clip(exchange.result.text, 80)}" for exchange in earlier)
     notice = (
-        f"{_FROM_US} You have made the call `{call}` {_REPEATS} times in a row and got the same result each time. "
+        f"{FROM_US} You have made the call `{call}` {_REPEATS} times in a row and got the same result each time. "
         f"Repeating it will not change that: try another way, or tell the user what blocks you.]"
     )
     return Loop(call, notice + (f"\nTried before that:{tried}" if tried else ""))

@@ -9,13 +9,15 @@ from bili_addon.fold.arguments import Refused, arguments_of
 from bili_addon.fold.budget import Ledgers
 from bili_addon.fold.history import History, Json, Kind, Part
 from bili_addon.fold.prompts import Pack
-from bili_addon.fold.restore import restore
-from bili_addon.fold.search import listed, search
+from bili_addon.fold.restore import LONGEST_PAGE, restore
+from bili_addon.fold.search import NO_MATCH, listed, search
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import Tool, View
 
 _HITS, _MOST_HITS = 30, 100
-_LONGEST_PAGE = 16_000  # characters
+_TOKENS_A_HIT = 150
+_ALWAYS_ROOM_FOR = 300  # tokens
+_SHORTEST_PAGE = 500  # characters
 _TEXT, _NUMBER = {"type": "string"}, {"type": "integer"}
 
 
@@ -69,7 +71,7 @@ class Toolbox:
                 result.text = self._compress(arguments) if tool == "compress" else self._status()
         except Refused as defect:
             return replace(result, text=str(defect), failed=True)
-        if self.terms.tokens(result.weight) > max(self.free_tokens, 300):
+        if self.terms.tokens(result.weight) > max(self.free_tokens, _ALWAYS_ROOM_FOR):
             return replace(result, text="There is no room for this now. Ask for fewer lines.", media=(), failed=True)
         self.free_tokens -= self.terms.tokens(result.weight)
         return result
@@ -78,7 +80,7 @@ class Toolbox:
         ends = [str(arguments[key]) for key in ("startId", "endId") if arguments.get(key)]
         target = "-".join(ends) or str(arguments.get("blockId") or arguments.get("ref") or "")
         lines, pattern = (str(arguments.get(key) or "").strip("[]" * (key == "lines")) for key in ("lines", "pattern"))
-        length = min(_LONGEST_PAGE, max(self.terms.room // 2, 500))
+        length = min(LONGEST_PAGE, max(self.terms.room // 2, _SHORTEST_PAGE))
         page = restore(archive, target, length=length, page=_number(arguments, "page", 1), lines=lines, pattern=pattern)
         more = f'\n[Page {page.number}. For the rest, call again with "page": {page.number + 1}]' if page.more else ""
         return replace(result, text=(page.text or target) + more, media=page.media)
@@ -86,10 +88,10 @@ class Toolbox:
     def _search(self, arguments: Json, archive: Archive) -> str:
         if not (query := str(arguments.get("query") or "").strip()):
             raise Refused("`query` must hold the words to look for")
-        limit = min(_number(arguments, "limit", _HITS), _MOST_HITS, max(self.free_tokens // 150, 1))
+        limit = min(_number(arguments, "limit", _HITS), _MOST_HITS, max(self.free_tokens // _TOKENS_A_HIT, 1))
         hits = search(archive, query, max(limit, 1))
         more = "\n[More lines may match. Add words to narrow the search.]" if len(hits) == limit else ""
-        return listed(hits) + more or "No line matches. Try fewer or other words."
+        return listed(hits) + more or NO_MATCH
 
     def _compress(self, arguments: Json) -> str:
         ask = self._offer()

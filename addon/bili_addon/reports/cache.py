@@ -14,7 +14,7 @@ _CALLS = """SELECT kind, at, fresh + written, cached, alone_tokens, usd, read_pr
 
 
 @dataclass(frozen=True)
-class Amount:
+class Cost:
     """Dollars where the prices are known, and always a share of the conversation's spend."""
 
     usd: float | None
@@ -26,7 +26,7 @@ class Misses:
     cause: str
     requests: int
     tokens: int
-    cost: Amount  # above the cached price
+    cost: Cost  # above the cached price
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Miss:
     at: float
     cause: str
     tokens: int
-    cost: Amount
+    cost: Cost
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class Fold:
     step: str
     before: int
     after: int
-    cost: Amount  # its cache rewrite, and the summary calls since the previous fold
-    returned: Amount  # cache reads avoided since
+    cost: Cost  # its cache rewrite, and the summary calls since the previous fold
+    returned: Cost  # cache reads avoided since
     paid_back_after: int | None  # calls
 
 
@@ -92,8 +92,8 @@ def report(db: sqlite3.Connection, conversation: str) -> Report:
     rows = db.execute(_CALLS, (conversation,)).fetchall()
     spend = sum(row["usd"] for row in rows)
 
-    def amount(usd: float) -> Amount:
-        return Amount(None if sums.unpriced else usd, round(100 * usd / spend, 2) if spend else 0)
+    def amount(usd: float) -> Cost:
+        return Cost(None if sums.unpriced else usd, round(100 * usd / spend, 2) if spend else 0)
 
     requests, tokens = Counter[str](), Counter[str]()
     costs: dict[str, float] = defaultdict(float)

@@ -10,7 +10,6 @@ from pathlib import Path
 from bili_addon.fold.history import Kind
 from bili_addon.reports.contents import Contents, Passage
 from bili_addon.reports.data import as_data
-from bili_addon.reports.selection import SHORT_ID
 from bili_addon.reports.wording import one_line
 from bili_addon.store import pins
 from bili_addon.store.conversations import Conversation
@@ -20,7 +19,7 @@ _FULL = "every original, in order"
 
 
 def markdown(db: sqlite3.Connection, conversation: Conversation, full: bool) -> Iterator[str]:
-    contents, short = Contents(db, conversation.id), conversation.id[:SHORT_ID]
+    contents, short = Contents(db, conversation.id), conversation.short_id
     yield (
         f"# Hand-off of conversation {short}\n\n"
         f"- Project: {one_line(conversation.project) or 'unknown'}\n"

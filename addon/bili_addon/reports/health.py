@@ -10,7 +10,7 @@ from bili_addon.reports.wording import counted
 _MOST_NAMED = 5
 
 
-class State(StrEnum):
+class Condition(StrEnum):
     MANAGED = "managing"
     PASSING = "passing through"
     IDLE = "no model traffic"
@@ -20,7 +20,7 @@ class State(StrEnum):
 @dataclass(frozen=True)
 class Health:
     lane: str
-    state: State
+    state: Condition
     detail: str
     warnings: list[str]
 
@@ -30,13 +30,13 @@ def judge(stats: Mapping[str, Any]) -> Health:
     managed = stats["modelCalls"] - sum(passes.values())
     passed = "; ".join(f"{count:,} passed through: {reason}" for reason, count in passes.items())
     if managed > 0:
-        state, detail = State.MANAGED, f"{counted(managed, 'call')} seen and managed" + f"; {passed}" * bool(passed)
+        state, detail = Condition.MANAGED, f"{counted(managed, 'call')} seen and managed" + f"; {passed}" * bool(passed)
     elif passes:
-        state, detail = State.PASSING, passed
+        state, detail = Condition.PASSING, passed
     else:
         others = {"tunnelled unread": stats["blindTunnels"], "not model calls": stats["unrecognizedPaths"]}
         seen = [f"{what}: {', '.join(list(names)[:_MOST_NAMED])}" for what, names in others.items() if names]
-        state, detail = State.IDLE, "; ".join(seen) or "nothing has come through yet"
+        state, detail = Condition.IDLE, "; ".join(seen) or "nothing has come through yet"
     warnings = list(stats["warnings"])
     if stats["stale"]:
         warnings.append("this proxy is older than the installed code; start it again to use the new")

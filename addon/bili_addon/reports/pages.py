@@ -7,9 +7,8 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from bili_addon.reports import cache
-from bili_addon.reports.health import State
+from bili_addon.reports.health import Condition
 from bili_addon.reports.layout import Cell, line, table
-from bili_addon.reports.selection import SHORT_ID
 from bili_addon.reports.sessions import Overview, Session
 from bili_addon.reports.totals import Totals
 from bili_addon.reports.wording import ago, counted, dollars, one_line, tokens
@@ -17,7 +16,7 @@ from bili_addon.store.conversations import Conversation
 
 _NEWEST_FOLDS = 10
 _TITLE_WIDTH = 60
-_COLOURS = {State.MANAGED: "green", State.PASSING: "yellow", State.IDLE: "yellow", State.SILENT: "red"}
+_COLOURS = {Condition.MANAGED: "green", Condition.PASSING: "yellow", Condition.IDLE: "yellow", Condition.SILENT: "red"}
 
 
 def status(overview: Overview) -> Group:
@@ -34,7 +33,7 @@ def status(overview: Overview) -> Group:
 
 def heading(each: Conversation, why: str) -> Group:
     facts = " · ".join(filter(None, (each.client or each.lane, each.model, each.project, ago(each.seen_at))))
-    name = Text.assemble((f"Conversation {each.id[:SHORT_ID]}", "bold"), (f" ({why})" * bool(why), "dim"))
+    name = Text.assemble((f"Conversation {each.short_id}", "bold"), (f" ({why})" * bool(why), "dim"))
     return Group(name, *([_clipped(each.title, 2 * _TITLE_WIDTH)] if each.title else []), line(facts, "dim"))
 
 
@@ -128,7 +127,7 @@ def _clipped(text: str, width: int) -> Text:
     return clipped
 
 
-def _amount(amount: cache.Amount) -> str:
+def _amount(amount: cache.Cost) -> str:
     return f"{amount.pct:.2f}%" if amount.usd is None else dollars(amount.usd)
 
 

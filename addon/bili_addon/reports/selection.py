@@ -6,8 +6,6 @@ from pathlib import Path
 from bili_addon.store import conversations
 from bili_addon.store.conversations import Conversation
 
-SHORT_ID = 8
-
 
 class NotFound(LookupError):
     """The message says what is missing, and how to find what exists."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from bili_addon.reports import totals
 from bili_addon.reports.health import Health
-from bili_addon.reports.selection import SHORT_ID
 from bili_addon.reports.wording import NEEDS_COMPACTION, counted
 from bili_addon.store.conversations import Conversation
 
@@ -17,7 +16,7 @@ class Session:
 
     @property
     def short_id(self) -> str:
-        return self.conversation.id[:SHORT_ID]
+        return self.conversation.short_id
 
     @property
     def budget(self) -> list[tuple[str, int, str]]:

@@ -14,12 +14,13 @@ from bili_addon.session.models import Model
 from bili_addon.session.services import Services
 from bili_addon.session.visit import Role, Visit
 from bili_addon.store.states import Mark, State
-from bili_addon.upstream import Call
+from bili_addon.transport.call import Call
 from bili_addon.wire import caller
 from bili_addon.wire.request import Request
 
 _NOBODY = State(Mark("", b"", b""), b"", 1, 1, b"", View(PACKS["default"], ()), Meter())
 _TURNS_SEARCHED_FOR_CALLS = 50
+_CHAT_SHARE = 0.6  # of its ceiling, from which a chat with no tools is taken up, so that a summary comes in time
 
 
 async def admit(services: Services, call: Call, request: Request) -> Visit:
@@ -44,31 +45,33 @@ async def admit(services: Services, call: Call, request: Request) -> Visit:
 
 
 def _role(call: Call, request: Request, model: Model, earlier: State | None) -> Role:
-    history = request.history
     generates = caller.generates(call.url)
-    aside = not generates or caller.is_aside(request, call.headers)
-    if request.tools:
-        # A lone request that forces a tool is asking for structured output.
-        aside |= (
-            earlier is None
-            and len(history) == 1
-            and request.wire.forces_a_tool(request.envelope.fields)
-            and len(request.tools) == 1
-        )
-    else:
-        newest = range(len(history))[-_TURNS_SEARCHED_FOR_CALLS:]
-        aside |= bool(earlier and earlier.view.tools) or any(history[index].of(Kind.CALL) for index in newest)
+    aside = not generates or caller.is_aside(request, call.headers) or _looks_aside(request, earlier)
     if not aside and (request.tools or earlier):
         return Role.TURN
     if earlier and (request.tools or earlier.view.folds):
         return Role.ASIDE
-    tokens = (request.fixed_weight + history.spans[-1].weight) / model.usual_bytes_per_token
-    ceiling = model.window * model.settings.max_context_limit * (1 if aside else 0.6)
-    if model.settings.budget and not aside:
-        ceiling = min(ceiling, model.settings.budget.of(model.window) * 0.6)
-    if len(history) == 1 or tokens < ceiling or not generates:
+    if not generates or not _is_long(request, model, aside):
         return Role.UNTOUCHED
     return Role.ASIDE if aside else Role.TURN
+
+
+def _looks_aside(request: Request, earlier: State | None) -> bool:
+    """For clients that do not say so: a lone request for structured output, or an agent's history with no tools."""
+    history = request.history
+    if request.tools:
+        lone = earlier is None and len(history) == 1 and len(request.tools) == 1
+        return lone and request.wire.forces_a_tool(request.envelope.fields)
+    newest = range(len(history))[-_TURNS_SEARCHED_FOR_CALLS:]
+    return bool(earlier and earlier.view.tools) or any(history[index].of(Kind.CALL) for index in newest)
+
+
+def _is_long(request: Request, model: Model, aside: bool) -> bool:
+    ceiling = model.window * model.settings.max_context_limit
+    if not aside:
+        budget = model.settings.budget
+        ceiling = min(ceiling, budget.of(model.window) if budget else ceiling) * _CHAT_SHARE
+    return len(request.history) > 1 and request.weight / model.usual_bytes_per_token >= ceiling
 
 
 def _first_view(services: Services, model: Model, request: Request) -> View:

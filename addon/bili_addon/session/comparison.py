@@ -51,7 +51,7 @@ def explained(line: Line, visit: Visit, usage: Usage) -> Line:
 def _grown(visit: Visit, terms: Terms, usage: Usage, measured: bool) -> int:
     """Tokens that the client added since its last call; all of them, at first sight."""
     meter = visit.meter
-    added = visit.raw_weight - meter.raw_weight
+    added = visit.request.weight - meter.raw_weight
     if meter.unbilled_fold or not (measured and meter.measured):
         return terms.tokens(added)
     # The provider also counts what we cannot weigh, such as encrypted reasoning, so only our edits are estimated.
@@ -72,7 +72,7 @@ def _miss(visit: Visit, usage: Usage, grown: int) -> tuple[int, Cause]:
 def _bare(visit: Visit, terms: Terms, usage: Usage) -> _Alone:
     """Until the first fold, the client's request is ours but for our tools, notices and savings on arrival."""
     earlier = visit.earlier.meter
-    prompt = max(usage.prompt + terms.tokens(visit.raw_weight - visit.weight()), 1)
+    prompt = max(usage.prompt + terms.tokens(visit.request.weight - visit.weight()), 1)
     cached = usage.cached and usage.cached + earlier.alone - earlier.sent_tokens
     return _Alone(prompt, min(max(cached, 0), prompt))
 

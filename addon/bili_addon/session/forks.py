@@ -2,13 +2,12 @@
 
 import asyncio
 import logging
-import time
-from collections import OrderedDict
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
 import aiohttp
+from cachetools import LRUCache, TTLCache
 
 from bili_addon.fold.arguments import Refused
 from bili_addon.fold.summary import Draft
@@ -31,8 +30,8 @@ class Forks:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._running: dict[str, tuple[str, asyncio.Task[None]]] = {}
-        self._drafts: OrderedDict[str, Draft] = OrderedDict()
-        self._throttled: dict[str, float] = {}
+        self._drafts: LRUCache[str, Draft] = LRUCache(_MOST_REMEMBERED)
+        self._throttled: TTLCache[str, None] = TTLCache(_MOST_REMEMBERED, _THROTTLED_SECONDS)
 
     def start(
         self, name: str, conversation: str, model: Model, write: Callable[[], Coroutine[Any, Any, Draft]]
@@ -43,8 +42,6 @@ class Forks:
 
     def keep(self, name: str, conversation: str, draft: Draft) -> None:
         self._drafts[name] = draft
-        if len(self._drafts) > _MOST_REMEMBERED:
-            self._drafts.popitem(last=False)
         self._store.write_later(lambda db: states.save_draft(db, conversation, name, draft))
 
     def pending(self, name: str) -> bool:
@@ -63,11 +60,11 @@ class Forks:
             await asyncio.wait([self._running[name][1]], timeout=seconds)
 
     def throttled(self, model: Model) -> None:
-        self._throttled[model.upstream] = time.monotonic() + _THROTTLED_SECONDS
+        self._throttled[model.upstream] = None
         self.give_way(model)
 
     def is_throttled(self, model: Model) -> bool:
-        return self._throttled.get(model.upstream, 0) > time.monotonic()
+        return model.upstream in self._throttled
 
     def give_way(self, model: Model) -> None:
         """Where calls compete for one slot or one quota, the user's go first."""

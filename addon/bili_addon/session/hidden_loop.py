@@ -17,7 +17,8 @@ from bili_addon.session.rounds import Outcome, exchange, parts_of
 from bili_addon.session.settlement import Settlement
 from bili_addon.session.visit import Role, Visit
 from bili_addon.store.database import StoreError
-from bili_addon.upstream import Call, UpstreamError
+from bili_addon.transport.call import Call
+from bili_addon.upstream import UpstreamError
 from bili_addon.wire import errors
 from bili_addon.wire.base import MISSHAPEN, Reply, dump
 from bili_addon.wire.render import Extras

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
+from cachetools import LRUCache
 
 from bili_addon import catalogue
 from bili_addon.catalogue import Listing, Rates
@@ -20,7 +21,9 @@ from bili_addon.store import windows
 from bili_addon.store.codec import storable
 from bili_addon.store.database import StoreError
 from bili_addon.store.workers import Store
-from bili_addon.upstream import Call, Upstream, UpstreamError
+from bili_addon.transport.addresses import is_private
+from bili_addon.transport.call import Call
+from bili_addon.upstream import Upstream, UpstreamError
 from bili_addon.wire import caller
 from bili_addon.wire.base import MISSHAPEN
 
@@ -88,7 +91,7 @@ class Models:
     def __init__(self, store: Store, upstream: Upstream) -> None:
         self._store = store
         self._upstream = upstream
-        self._facts: dict[tuple[str, str], _Facts] = {}
+        self._facts: LRUCache[tuple[str, str], _Facts] = LRUCache(_MOST_MODELS)
 
     async def describe(self, call: Call, name: str, settings: Compress) -> Model:
         asked = caller.declared_window(call.headers)
@@ -96,7 +99,7 @@ class Models:
         facts = self._facts.get(key)
         if facts is None or facts.expires < time.monotonic():
             facts = replace(await self._research(call, name), suspected=facts.suspected if facts else None)
-            self._facts = dict([*self._facts.items(), (key, facts)][-_MOST_MODELS:])
+            self._facts[key] = facts
         learned = None
         with suppress(StoreError):
             learned = self._store.peek(lambda db: windows.learned(db, *key))
@@ -136,7 +139,7 @@ class Models:
         base, chat, _ = urlsplit(call.url).path.rpartition("/chat/completions")
         if listing.window or not chat:
             return _Facts(listing)
-        if not catalogue.is_private(call.url):
+        if not is_private(call.url):
             return _Facts(listing, _listed_window(await self._get(call, f"{base}/models"), name))
         root = base.removesuffix("/v1")
         listed, llama, ollama = await asyncio.gather(

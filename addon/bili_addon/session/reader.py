@@ -4,8 +4,8 @@ import asyncio
 import time
 from contextlib import suppress
 
+from bili_addon.transport.call import Call
 from bili_addon.transport.limits import MAX_BODY_BYTES
-from bili_addon.upstream import Call
 from bili_addon.wire import encoding
 from bili_addon.wire.base import Wire
 from bili_addon.wire.request import Request
@@ -21,7 +21,7 @@ class Reader:
 
     async def read(self, wire: Wire, call: Call) -> Request:
         body = call.body
-        if name := content_encoding(call):
+        if name := call.content_encoding:
             body = await asyncio.to_thread(encoding.decoded, body, name, MAX_BODY_BYTES)
         earlier = list(reversed(self._recent))
         with suppress(Lengthy):
@@ -37,8 +37,3 @@ class Reader:
                 if size <= _MOST_BYTES and len(kept) < _MOST_REQUESTS:
                     kept[other] = used
         self._recent = dict(reversed(kept.items()))
-
-
-def content_encoding(call: Call) -> str:
-    name = call.headers.get("Content-Encoding", "").strip().lower()
-    return "" if name == "identity" else name

@@ -1,10 +1,11 @@
 """Writing a state to the store, with the originals and summaries that it rests on. Runs on the writer's thread."""
 
 import sqlite3
-from collections import OrderedDict
 from dataclasses import dataclass
 from functools import partial
 from hashlib import blake2b
+
+from cachetools import LRUCache
 
 from bili_addon.fold.view import Block, Holds
 from bili_addon.store import conversations, originals, states
@@ -53,8 +54,7 @@ class Record:
 
 class Recorder:
     def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
-        self._views: OrderedDict[str, states.SavedView] = OrderedDict()  # the newest of each conversation
+        self._views: LRUCache[str, states.SavedView] = LRUCache(capacity)  # the newest of each conversation
 
     def save(self, record: Record, db: sqlite3.Connection) -> None:
         state, name = record.state, record.conversation.id
@@ -64,6 +64,4 @@ class Recorder:
         if record.blocks:
             states.remove_draft(db, record.earlier.meter.asked)
         view = self._views[name] = states.save_view(db, name, state.view, self._views.pop(name, None))
-        if len(self._views) > self._capacity:
-            self._views.popitem(last=False)
         conversations.save(db, record.conversation, states.save(db, state, view.key))

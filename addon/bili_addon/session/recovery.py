@@ -10,7 +10,8 @@ from bili_addon.session.visit import Role, Visit
 from bili_addon.store.ledger import Cause
 from bili_addon.wire import errors
 
-_AFTER_OVERFLOW = 0.75
+_AFTER_OVERFLOW = 0.75  # of the size that was refused
+_CLEAR_OF_STATIC = 1.2  # a refusal that gives no number, of a request that no fold could shrink, teaches nothing
 
 
 async def recover(visit: Visit, status: int, refusal: str, mid_reply: bool) -> bool:
@@ -49,7 +50,7 @@ def _learn(visit: Visit, overflow: errors.Overflow) -> int:
     size, asked = overflow.sent or visit.size(), visit.output_limit or visit.request.envelope.output_limit
     if overflow.sent and not overflow.counts_output:
         visit.meter = visit.meter.after_report(visit.weight(), overflow.sent, measured=True)
-    if not overflow.in_bytes and (overflow.limit or size > visit.terms().static * 1.2):
+    if not overflow.in_bytes and (overflow.limit or size > visit.terms().static * _CLEAR_OF_STATIC):
         visit.model = visit.services.models.learn(visit.model, overflow.limit or size, stated=bool(overflow.limit))
     reserve = visit.model.most_reserved
     if overflow.counts_output and asked > reserve > 0:

@@ -11,7 +11,8 @@ import aiohttp
 from multidict import CIMultiDict
 
 from bili_addon.fold.history import Json, Kind, Part
-from bili_addon.upstream import Call, Upstream, UpstreamError, reply_headers
+from bili_addon.transport.call import Call
+from bili_addon.upstream import Upstream, UpstreamError, reply_headers
 from bili_addon.wire.base import MISSHAPEN, Reply, Splicer, Wire
 from bili_addon.wire.sse import MAX_EVENT_BYTES, Decoder, Event, EventTooLarge
 
@@ -71,12 +72,9 @@ async def whole(response: aiohttp.ClientResponse) -> bytes:
 
 
 def parts_of(wire: Wire, reply: Reply | None, *kinds: Kind) -> list[Part]:
-    parts = []
-    with suppress(*MISSHAPEN):
-        for number, message in enumerate(reply.messages if reply else []):
-            for place, part in wire.read(message):
-                part.place = (number, place)
-                parts.append(part)
+    parts: list[Part] = []
+    with suppress(*MISSHAPEN):  # the parts before a misshapen one are kept
+        parts += wire.parts(reply.messages if reply else [])
     return [part for part in parts if not kinds or part.kind in kinds]
 
 

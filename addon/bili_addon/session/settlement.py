@@ -83,7 +83,7 @@ class Settlement:
             meter,
             at=visit.at,
             alone=line.alone_tokens,
-            raw_weight=visit.raw_weight,
+            raw_weight=visit.request.weight,
             unbilled_fold=None,
             fixed_digest=visit.fixed_digest,
             output_limit=max(meter.output_limit, visit.request.envelope.output_limit),

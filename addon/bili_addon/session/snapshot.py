@@ -41,7 +41,7 @@ def record_of(visit: Visit, reply: str = "", blocks: tuple[Block, ...] = (), sta
 
 def status_of(visit: Visit) -> Status:
     view, meter, terms = visit.view, visit.meter, visit.terms()
-    raw_tokens = terms.tokens(visit.raw_weight)
+    raw_tokens = terms.tokens(visit.request.weight)
     return Status(
         ledgers=visit.ledgers(),
         window_source=visit.model.source,

@@ -13,12 +13,11 @@ from bili_addon.fold.summary import Ask
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import Tool, View, rounds_weight
 from bili_addon.session.models import Model
-from bili_addon.session.reader import content_encoding
 from bili_addon.session.services import Services
 from bili_addon.session.terms import prices_for, terms_for
 from bili_addon.store.ledger import Cause
 from bili_addon.store.states import State
-from bili_addon.upstream import Call
+from bili_addon.transport.call import Call
 from bili_addon.wire import encoding
 from bili_addon.wire.render import PLAIN, Extras, render
 from bili_addon.wire.request import Request
@@ -68,11 +67,6 @@ class Visit:
         first_sight = not self.earlier.meter.turns and len(self.history) > 1
         return first_sight or self.upset in (Cause.EXPIRY, Cause.MODEL)
 
-    @property
-    def raw_weight(self) -> int:
-        """Of the request as the client sent it."""
-        return self.request.fixed_weight + self.history.spans[-1].weight
-
     def terms(self) -> Terms:
         ratio = self.meter.bytes_per_token(self.prior_ratio)
         static = int((self.fixed_weight + self.view.turn_weight(self.history, 0)) / ratio)
@@ -101,7 +95,7 @@ class Visit:
         if self.role is Role.UNTOUCHED:
             return self.call
         body = render(self.request, view or self.view, self.tools, replace(extras, output_limit=self.output_limit))
-        if name := content_encoding(self.call):
+        if name := self.call.content_encoding:
             body = await asyncio.to_thread(encoding.encoded, body, name)
         headers = self.call.headers
         if extras != PLAIN:  # a provider would answer a repeated key with the first reply

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from bili_addon.fold.budget import Ledgers
 from bili_addon.store import codec
 
+_SHORT_ID_LENGTH = 8
+
 
 @dataclass(frozen=True)
 class Status:
@@ -38,6 +40,10 @@ class Conversation:
     started_at: float
     seen_at: float
     status: Status | None = None
+
+    @property
+    def short_id(self) -> str:
+        return self.id[:_SHORT_ID_LENGTH]
 
 
 def save(db: sqlite3.Connection, conversation: Conversation, state: int) -> None:

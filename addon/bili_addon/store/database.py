@@ -12,6 +12,7 @@ from bili_addon import paths
 from bili_addon.store.migrations import MIGRATIONS
 
 BUSY_SECONDS = 5.0
+JOURNAL_SUFFIXES = ("-wal", "-shm")
 
 
 class StoreError(Exception):
@@ -73,7 +74,7 @@ def _create(file: Path) -> None:
             fcntl.flock(lock, fcntl.LOCK_EX)
         if not file.exists():
             # Lanes may still hold the journal of a store that was deleted, and it would corrupt the new one.
-            for suffix in ("-wal", "-shm"):
+            for suffix in JOURNAL_SUFFIXES:
                 Path(f"{file}{suffix}").unlink(missing_ok=True)
             file.touch(0o600)  # SQLite gives its journal files the mode of the main one
 

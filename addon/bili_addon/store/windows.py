@@ -8,6 +8,10 @@ def learned(db: sqlite3.Connection, upstream: str, model: str) -> int | None:
     return row["tokens"] if row else None
 
 
+def every(db: sqlite3.Connection) -> list[tuple[str, int]]:
+    return [(model, tokens) for model, tokens in db.execute("SELECT model, tokens FROM windows")]
+
+
 def learn(db: sqlite3.Connection, upstream: str, model: str, tokens: int) -> None:
     db.execute("INSERT OR REPLACE INTO windows VALUES (?, ?, ?)", (upstream, model, tokens))
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from bili_addon.store.database import BUSY_SECONDS, StoreError, connect, explained, transaction
+from bili_addon.store.database import BUSY_SECONDS, StoreError, connect, explained, opened, transaction
 
 type Work[T] = Callable[[sqlite3.Connection], T]
 
@@ -106,6 +106,16 @@ class Store:
             logger.exception("a fault in bili's use of its store")
             self._warn("a fault in bili kept it from using its store; the log has the details")
             raise StoreError(f"a fault in bili ({type(error).__name__})") from error
+
+
+async def in_thread[T](work: Work[T]) -> T:
+    """On a connection of its own, so that no model call queues behind a report or a clean-up."""
+
+    def run() -> T:
+        with opened() as db:
+            return work(db)
+
+    return await asyncio.to_thread(run)
 
 
 def _stat(file: Path) -> os.stat_result | None:

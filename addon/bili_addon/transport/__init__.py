@@ -1,1 +1,1 @@
-"""Getting calls from the client to the relay, and everything else to where it was going."""
+"""What every way in and out is built from: calls, hosts, routes, guards and tunnels."""

@@ -3,11 +3,11 @@
 from mitmproxy import connection, http
 from mitmproxy.net.server_spec import ServerSpec
 
-from bili_addon.transport.hosts import authority
+from bili_addon.transport.addresses import DEFAULT_PORTS, authority
+from bili_addon.transport.call import Call, call_headers
 from bili_addon.transport.replies import error_body
-from bili_addon.transport.routes import DEFAULT_PORTS, Routes
+from bili_addon.transport.routes import Routes
 from bili_addon.transport.tickets import Tickets
-from bili_addon.upstream import Call, call_headers
 
 
 def answer(flow: http.HTTPFlow, status: int, message: str) -> None:

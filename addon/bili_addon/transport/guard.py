@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote
 
-from bili_addon.transport.hosts import Address, address_of, canonical, is_loopback
+from bili_addon.transport.addresses import Address, address_of, canonical, is_loopback
 
 # Cloud metadata services hand out credentials. Most are link-local; these are the ones that are not, or have a name.
 METADATA_HOSTS = ("metadata.google.internal", "100.100.100.200", "fd00:ec2::254")
@@ -15,7 +15,7 @@ METADATA_HOSTS = ("metadata.google.internal", "100.100.100.200", "fd00:ec2::254"
 type AddressInfo = tuple[int, int, int, str, tuple[Any, ...]]
 
 
-class Refused(OSError):
+class Forbidden(OSError):
     """An OSError, so that code which tries one address after another treats it as a failed connection."""
 
 
@@ -26,11 +26,11 @@ class Guard:
     def check(self, host: str, port: int, path: str = "") -> None:
         address = address_of(host)
         if (address and address.is_link_local) or str(address or canonical(host)) in METADATA_HOSTS:
-            raise Refused(f"{host} is a link-local or metadata address, which bili does not forward to")
+            raise Forbidden(f"{host} is a link-local or metadata address, which bili does not forward to")
         if port in self.own_ports and (is_loopback(host) or (address and _is_this_machine(address))):
-            raise Refused(f"{host}:{port} is this proxy itself; call it directly, not through a proxy setting")
+            raise Forbidden(f"{host}:{port} is this proxy itself; call it directly, not through a proxy setting")
         if unquote(path).lstrip("/").startswith("__bili"):
-            raise Refused("/__bili/ cannot be reached through a proxy; call it directly")
+            raise Forbidden("/__bili/ cannot be reached through a proxy; call it directly")
 
     def socket_for(self, info: AddressInfo) -> socket.socket:
         """An unconnected socket for an address that a name has resolved to, if that address is allowed."""

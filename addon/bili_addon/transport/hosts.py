@@ -1,13 +1,10 @@
 """Which hosts are model hosts, and so are decrypted. A name covers its subdomains."""
 
-import ipaddress
-import socket
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 from bili_addon.config import Config
-
-type Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+from bili_addon.transport.addresses import canonical, covers
 
 # A region's host is no subdomain of the global one. The launcher adds any other region that the client is set to use.
 VERTEX_REGIONS = ("us-central1", "us-east1", "us-east4", "us-east5", "us-west1", "europe-west1", "europe-west4")
@@ -61,34 +58,3 @@ def model_hosts(config: Config, discovered: Iterable[str] = ()) -> frozenset[str
     keys = (urlsplit(key.strip()) for key in config.providers)
     named = [*config.mitm.domains, *(key.hostname or "" for key in keys if key.scheme == "mitm"), *discovered]
     return BUILT_IN | {host for host in map(canonical, named) if host and not covers(BUILT_IN, host)}
-
-
-def canonical(host: str) -> str:
-    """One spelling for `*.Example.com`, `.example.com` and `example.com.`, and no brackets on an address."""
-    return host.strip().lower().lstrip("*").strip(".[]")
-
-
-def covers(names: Iterable[str], host: str) -> bool:
-    host = canonical(host)
-    return any(host == name or host.endswith(f".{name}") for name in names)
-
-
-def address_of(host: str) -> Address | None:
-    """The address that a host spells out in any form the system accepts, or None for a name."""
-    try:
-        address = ipaddress.ip_address(canonical(host))
-    except ValueError:
-        try:
-            return ipaddress.IPv4Address(socket.inet_aton(host))
-        except (OSError, ValueError):
-            return None
-    return getattr(address, "ipv4_mapped", None) or address
-
-
-def is_loopback(host: str) -> bool:
-    address = address_of(host)
-    return address.is_loopback if address else covers(["localhost"], host)
-
-
-def authority(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

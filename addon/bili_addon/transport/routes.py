@@ -10,9 +10,7 @@ from typing import Literal
 from urllib.parse import unquote, urlsplit
 
 from bili_addon.config import Config, ConfigError
-from bili_addon.transport.hosts import address_of, authority, canonical, covers, is_loopback
-
-DEFAULT_PORTS = {"http": 80, "https": 443}
+from bili_addon.transport.addresses import DEFAULT_PORTS, address_of, authority, canonical, covers, is_loopback
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from typing import Any
 from aiohttp import web
 
 from bili_addon.transport.body import Body
+from bili_addon.transport.call import Call
 from bili_addon.transport.replies import error_reply, too_large
-from bili_addon.upstream import Call
 
 type Serve = Callable[[Call, web.BaseRequest], Awaitable[web.StreamResponse]]
 

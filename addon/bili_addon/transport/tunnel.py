@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from aiohappyeyeballs import start_connection
 
+from bili_addon.transport.addresses import authority
 from bili_addon.transport.guard import Guard
-from bili_addon.transport.hosts import authority
 from bili_addon.transport.limits import CONNECT_SECONDS, READ_BYTES
 from bili_addon.transport.routes import Proxy
 

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from bili_addon.secret import SECRET_HEADER
-from bili_addon.transport.hosts import is_loopback
+from bili_addon.transport.addresses import is_loopback
 from bili_addon.transport.replies import error_reply
 
 # These hold no conversation text and change nothing. Every other endpoint needs the secret.

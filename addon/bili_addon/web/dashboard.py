@@ -20,8 +20,8 @@ from bili_addon.reports.selection import NotFound, by_prefix
 from bili_addon.store import conversations
 from bili_addon.store.conversations import Conversation
 from bili_addon.store.database import StoreError
+from bili_addon.store.workers import in_thread
 from bili_addon.transport.replies import error_reply
-from bili_addon.web.threads import with_store
 
 type Query = Mapping[str, str]
 type Report = Callable[[sqlite3.Connection, Query], Any]
@@ -63,7 +63,7 @@ async def _file(file: Path, _: web.Request) -> web.Response:
 async def _answer(report: Report, request: web.Request) -> web.Response:
     query = {**request.query, **request.match_info}
     try:
-        return _json(await with_store(lambda db: json.dumps(report(db, query), separators=(",", ":"))))
+        return _json(await in_thread(lambda db: json.dumps(report(db, query), separators=(",", ":"))))
     except (NotFound, Refused) as error:
         return error_reply(404, str(error))
     except StoreError as error:

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import sqlite3
-from collections.abc import AsyncIterator
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,10 @@ from aiohttp import web
 from bili_addon.reports import totals
 from bili_addon.reports.data import as_data
 from bili_addon.reports.health import Health, judge
+from bili_addon.service import Service
 from bili_addon.store import conversations, database
-from bili_addon.transport.service import Service
-from bili_addon.web import cleanup, dashboard
-from bili_addon.web.threads import with_store
+from bili_addon.store.workers import in_thread
+from bili_addon.web import dashboard
 
 _CODE = Path(__file__).parents[1]
 
@@ -36,15 +35,8 @@ def mount(app: web.Application, service: Service) -> None:
     async def lanes() -> list[Health]:
         return [judge(await own.stats())]
 
-    async def cleaning(_: web.Application) -> AsyncIterator[None]:
-        task = asyncio.create_task(cleanup.run(service.config.sessions.gc, service.activity))
-        yield
-        task.cancel()
-
     app.add_routes(web.get(f"/__bili/{handler.__name__}", handler) for handler in (health, status, stats))
     app.add_routes(dashboard.routes(lanes))
-    if service.config.sessions.gc.enabled:
-        app.cleanup_ctx.append(cleaning)
 
 
 class _Own:
@@ -68,7 +60,7 @@ class _Own:
         stats: dict[str, Any] = await self.status() | {"totals": None, "sessions": []}
         await service.relay.caught_up()
         try:
-            stats |= await with_store(self._ledger)
+            stats |= await in_thread(self._ledger)
         except database.StoreError as error:
             service.activity.warn(f"{error}; see `bili doctor`")
         return stats | service.activity.snapshot() | {"unmatchedProviders": service.relay.unmatched_providers()}

@@ -65,11 +65,5 @@ def continues_thread(fields: Json) -> bool:
     return isinstance(thread := fields.get("thread"), dict) and thread.get("type") == "continue"
 
 
-def previous_response(body: bytes) -> bytes:
-    """The id, with its quotes."""
-    found = re.search(rb'"previous_response_id"\s*:\s*("[^"]*")', body)
-    return found[1] if found else b""
-
-
 def declared_window(headers: Mapping[str, str]) -> int | None:
     return _LONG_CONTEXT if "context-1m" in headers.get("anthropic-beta", "") else None

@@ -79,6 +79,11 @@ class Request:
                 raise TooDeep from None
         raise Unreadable("its body is not a conversation that bili can read")
 
+    @property
+    def weight(self) -> int:
+        """As the client sent it."""
+        return self.fixed_weight + self.history.spans[-1].weight
+
     def _check(self) -> None:
         fields = self.envelope.fields
         around_messages = 2 if self.wire.inner(fields) is fields else 3

@@ -13,7 +13,7 @@ from itertools import pairwise
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from bili_addon.transport.hosts import address_of
+from bili_addon.transport.addresses import address_of
 from bili_certs.bundle import TRUST_VARIABLES
 from bili_launcher.clients.client import Client
 

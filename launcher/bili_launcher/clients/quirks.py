@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from bili_addon.transport.hosts import is_loopback
+from bili_addon.transport.addresses import is_loopback
 from bili_launcher.clients.client import Launch, our_files
 from bili_launcher.clients.discovery import expand
 

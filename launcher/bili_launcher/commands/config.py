@@ -11,15 +11,17 @@ from rich.text import Text
 from bili_addon import paths
 from bili_addon.config import Config, ConfigError, load
 from bili_addon.config.packs import load_pack
+from bili_launcher.options import config_option
+from bili_launcher.reporting import json_option, print_json
 
 
 @click.command("config")
-@click.option("--config", "file", type=click.Path(path_type=Path), metavar="FILE", help="Read this config file.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def command(file: Path | None, as_json: bool) -> None:
+@config_option
+@json_option
+def command(config_file: Path | None, as_json: bool) -> None:
     """Check the configuration, and show each value with its source."""
     try:
-        config = load(file)
+        config = load(config_file)
         for entry in config.entries():
             if entry.key.endswith("compress.promptPack"):
                 load_pack(str(entry.value), Path.cwd())
@@ -28,7 +30,7 @@ def command(file: Path | None, as_json: bool) -> None:
     if as_json:
         values = {entry.key: {"value": entry.value, "source": entry.source} for entry in config.entries()}
         report = {"file": str(config.file) if config.file else None, "values": values, "notices": config.notices}
-        click.echo(json.dumps(report, indent=2))
+        print_json(report)
     else:
         _show(config)
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from bili_addon.reports import pages, retention, sessions
+from bili_addon.reports import pages, sessions
 from bili_addon.reports.wording import counted, tokens
-from bili_addon.store import removal
+from bili_addon.store import removal, retention
 from bili_launcher.options import config_option, configuration
 from bili_launcher.reporting import json_option, print_json, print_page, store
 
@@ -22,9 +22,9 @@ def command(dry_run: bool, days: float | None, as_json: bool, **options: Any) ->
     A folded conversation is always spared; `bili sessions rm` deletes one.
     """
     rule = configuration(options).sessions.gc
-    rule = rule if days is None else rule.model_copy(update={"max_age_days": days})
+    days = rule.max_age_days if days is None else days
     with store() as db:
-        expired = sessions.listing(db, retention.expired(db, rule))
+        expired = sessions.listing(db, retention.expired(db, days, rule.max_tokens))
         if expired and not dry_run:
             removal.remove(db, [each.conversation.id for each in expired])
     if as_json:
@@ -34,5 +34,5 @@ def command(dry_run: bool, days: float | None, as_json: bool, **options: Any) ->
         print_page(pages.sessions(expired))
     click.echo(
         f"{'Would delete' if dry_run else 'Deleted'} {counted(len(expired), 'conversation')} (never folded, "
-        f"idle for over {rule.max_age_days:g} days, at most {tokens(rule.max_tokens)} tokens)."
+        f"idle for over {days:g} days, at most {tokens(rule.max_tokens)} tokens)."
     )

@@ -1,37 +1,37 @@
 """`bili lanes`: each lane with its port, and whether its proxy is alive."""
 
-import json
 from contextlib import suppress
 from typing import Any
 
 import click
 import psutil
-from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
+from bili_addon.reports.layout import line, table
 from bili_launcher import lanes
+from bili_launcher.reporting import json_option, print_json, print_page
 
 
 @click.command("lanes")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def command(as_json: bool) -> None:
     """List the running proxies, and the ports that idle lanes remember."""
     rows = [_running(instance) for instance in lanes.instances()]
     busy = {row["lane"] for row in rows}
     rows += [_row(name, port) for name, port in lanes.remembered_ports().items() if name not in busy]
     if as_json:
-        click.echo(json.dumps(rows, indent=2))
+        print_json(rows)
     elif not rows:
         click.echo("No lanes yet. `bili-launch CLIENT` starts one.")
     else:
-        table = Table("Lane", "Alive", "Port", "Client", "PID", "Memory", "Project", box=None, pad_edge=False)
-        for row in rows:
-            memory = row["memoryBytes"] and f"{row['memoryBytes'] / 1e6:.0f} MB"
-            alive = "yes" if row["alive"] else "no"
-            cells = (row["lane"], alive, row["port"], row["client"], row["pid"], memory, row["project"])
-            table.add_row(*(Text(str(cell or "")) for cell in cells), style=None if row["alive"] else "dim")
-        Console().print(table)
+        print_page(table(["Lane", "Alive", "Port", "Client", "PID", "Memory", "Project…"], map(_cells, rows)))
+
+
+def _cells(row: dict[str, Any]) -> list[Text]:
+    memory = row["memoryBytes"] and f"{row['memoryBytes'] / 1e6:.0f} MB"
+    alive, style = ("yes", "") if row["alive"] else ("no", "dim")
+    cells = (row["lane"], alive, row["port"], row["client"], row["pid"], memory, row["project"])
+    return [line(str(cell or ""), style) for cell in cells]
 
 
 def _row(lane: str, port: int) -> dict[str, Any]:

@@ -6,7 +6,8 @@ import click
 
 from bili_addon import paths
 from bili_addon.lane import Lane
-from bili_addon.transport.hosts import is_loopback, model_hosts
+from bili_addon.transport.addresses import is_loopback
+from bili_addon.transport.hosts import model_hosts
 from bili_addon.transport.routes import Routes
 from bili_certs.authority import authority_for
 from bili_launcher import lanes
@@ -32,8 +33,8 @@ def command(**options: Any) -> None:
         say(f"base URL {instance.url}/bili/<provider's URL>")
         say(f"or proxy {instance.url} with the CA {authority_for(hosts, paths.ca_dir()).certificate}")
         if not is_loopback(instance.host):
-            say(f"listening beyond loopback, so every request needs the secret in {paths.data_dir() / 'secret'}")
+            say(f"listening beyond loopback, so every request needs the secret in {paths.secret_file()}")
 
-        from bili_addon.transport.server import serve  # Slow to import, so bad input is reported first.
+        from bili_addon.server.process import serve  # Slow to import, so bad input is reported first.
 
         serve(config, lane, listening, hosts)

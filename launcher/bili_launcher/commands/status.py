@@ -2,7 +2,7 @@
 
 import click
 
-from bili_addon.reports.health import State
+from bili_addon.reports.health import Condition
 from bili_addon.reports.sessions import Overview
 from bili_addon.reports.wording import counted, tokens
 from bili_launcher.overview import gather
@@ -28,10 +28,10 @@ def command(session: str | None, line: bool, as_json: bool) -> None:
 
 def _line(overview: Overview) -> str:
     proxy, session = next(iter(overview.proxies), None), overview.session
-    words = ["not running" if not proxy else proxy.state.value * (proxy.state is not State.MANAGED)]
+    words = ["not running" if not proxy else proxy.state.value * (proxy.state is not Condition.MANAGED)]
     if session and (status := session.conversation.status):
         words += [f"{tokens(status.context)}/{tokens(status.ledgers.budget)}", counted(session.totals.folds, "fold")]
         words += [session.totals.saving, "looping" * bool(status.loop)]
     warnings = len(proxy.warnings if proxy else []) + bool(overview.store_error)
     words += [counted(warnings, "warning")] * bool(warnings)
-    return f"bili {' · '.join(filter(None, words)) or State.MANAGED}"
+    return f"bili {' · '.join(filter(None, words)) or Condition.MANAGED}"

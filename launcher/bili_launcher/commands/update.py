@@ -10,7 +10,7 @@ from urllib.request import url2pathname
 
 import click
 
-from bili_addon.log import redact
+from bili_addon.redaction import redact
 from bili_launcher import lanes
 from bili_launcher.process import run_shown
 

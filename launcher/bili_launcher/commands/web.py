@@ -2,7 +2,7 @@
 
 import click
 
-from bili_addon.transport.hosts import is_loopback
+from bili_addon.transport.addresses import is_loopback
 from bili_launcher import browsing, lanes
 
 

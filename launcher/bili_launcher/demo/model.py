@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 
 from bili_addon.fold.history import Json
+from bili_addon.wire.parts import blocks_of
 from bili_launcher.demo import story
-from bili_launcher.demo.provider import blocks_of
 
 _RANGE = re.compile(r"^([mb]\d+)–([mb]\d+)", re.MULTILINE)
 _SEARCH_ID = "toolu_search"
@@ -21,12 +21,12 @@ class Storyteller:
         self._taken = self._summarised = 0
 
     def __call__(self, request: Json) -> list[Json]:
-        newest = blocks_of(request["messages"][-1])
+        newest = blocks_of(request["messages"][-1]["content"])
         _, asked, ranges = str(newest[-1].get("text", "")).partition("Compressible ranges")
         if asked:
             return [self._summary(ranges)]
         if result := next((block for block in newest if block.get("tool_use_id") == _SEARCH_ID), None):
-            self.found = "\n".join(block["text"] for block in blocks_of(result))
+            self.found = "\n".join(block["text"] for block in blocks_of(result["content"]))
             snapshot = re.search(r"snapshot (\S+)", self.found)
             return [_text(f"It was restored from {snapshot[1]}." if snapshot else "I could not find it.")]
         self._taken += 1

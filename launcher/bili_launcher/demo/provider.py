@@ -15,16 +15,12 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from bili_addon.fold.history import Json
+from bili_addon.wire.parts import blocks_of
 
 type Model = Callable[[Json], list[Json]]  # from a request to the content of its reply
 
 HOST = "localhost"
 _BYTES_PER_TOKEN = 3
-
-
-def blocks_of(message: Json) -> list[Json]:
-    content = message["content"]
-    return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
 
 
 class _Cache:
@@ -34,7 +30,7 @@ class _Cache:
         self._prefixes: set[bytes] = set()
 
     def usage(self, request: Json) -> dict[str, int]:
-        parts = [{"content": request.get("tools", [])}, {"content": request.get("system", [])}, *request["messages"]]
+        parts = [request.get("tools"), request.get("system"), *(message["content"] for message in request["messages"])]
         digest, size, read, marked = hashlib.sha256(), 0, 0, 0
         for block in (block for part in parts for block in blocks_of(part)):
             spelled = json.dumps(block | {"cache_control": None}, sort_keys=True).encode()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bili_addon import paths, vocabulary
 from bili_addon.reports.wording import counted
-from bili_addon.store import database
+from bili_addon.store import database, windows
 from bili_launcher import lanes
 from bili_launcher.doctor.finding import Finding, Verdict
 
@@ -38,7 +38,7 @@ def _healthy(db: sqlite3.Connection, file: Path) -> Iterator[Finding]:
     with database.transaction(db):  # Fails where the file is locked or read-only.
         count = db.execute("SELECT count(*) FROM conversations").fetchone()[0]
     yield Finding("store", Verdict.OK, f"{file}: {counted(count, 'conversation')}, {file.stat().st_size / 1e6:.1f} MB")
-    for model, tokens in db.execute("SELECT model, tokens FROM windows"):
+    for model, tokens in windows.every(db):
         detail = f"{model} has {tokens:,} tokens, as learned from an overflow error"
         yield Finding("window", Verdict.NOTE, detail, "if that has changed, run `bili doctor --forget-windows`")
 
@@ -50,7 +50,7 @@ def _damaged(file: Path, cause: str, fix: bool) -> Finding:
     if not fix:
         return Finding("store", Verdict.PROBLEM, detail, f"{_FIX} keeps it aside and starts a new one")
     kept = f"{file}.damaged-{time.strftime('%Y%m%d-%H%M%S')}"
-    for suffix in ("", "-wal", "-shm"):
+    for suffix in ("", *database.JOURNAL_SUFFIXES):
         if (part := Path(f"{file}{suffix}")).exists():
             part.rename(f"{kept}{suffix}")
     return Finding("store", Verdict.FIXED, f"{detail}, and is kept as {kept}; the new one has no pinned rules")

@@ -11,18 +11,18 @@ import psutil
 from bili_addon import paths
 from bili_addon.fold.history import Json
 from bili_addon.reports import totals
-from bili_addon.reports.health import State
+from bili_addon.reports.health import Condition
 from bili_launcher import lanes, overview
 from bili_launcher.demo import stage
 from bili_launcher.doctor.finding import Finding, Verdict
 from bili_launcher.reporting import store
 
 _REMEDIES = {
-    State.PASSING: "the reason names the setting or the kind of request that prevents folding",
-    State.IDLE: "if the model is at a host that was tunnelled, add --mitm-domain HOST",
-    State.SILENT: "end that launch and start it again",
+    Condition.PASSING: "the reason names the setting or the kind of request that prevents folding",
+    Condition.IDLE: "if the model is at a host that was tunnelled, add --mitm-domain HOST",
+    Condition.SILENT: "end that launch and start it again",
 }
-_VERDICTS = {State.MANAGED: Verdict.OK, State.IDLE: Verdict.NOTE, State.PASSING: Verdict.WARNING}
+_VERDICTS = {Condition.MANAGED: Verdict.OK, Condition.IDLE: Verdict.NOTE, Condition.PASSING: Verdict.WARNING}
 _ANSWER = "The lane works."
 
 
@@ -51,7 +51,7 @@ def _orphans() -> Iterator[psutil.Process]:
     for process in processes:
         with suppress(psutil.Error):
             if (
-                process.cmdline()[-2:] == ["-m", "bili_addon"]
+                lanes.is_proxy(process)
                 and launchers.isdisjoint(parent.pid for parent in process.parents())
                 and _state_roots(process.environ()) == _state_roots(os.environ)
             ):

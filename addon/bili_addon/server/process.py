@@ -18,12 +18,12 @@ from bili_addon.config import Config
 from bili_addon.intercept import Intercept
 from bili_addon.lane import Lane
 from bili_addon.secret import install_secret
-from bili_addon.transport import site
-from bili_addon.transport.hosts import authority
+from bili_addon.server import cleanup, site
+from bili_addon.server.listener import Listener
+from bili_addon.server.mitm import Mitm
+from bili_addon.service import Service
+from bili_addon.transport.addresses import authority
 from bili_addon.transport.limits import MAX_HEADER_BYTES, READ_BYTES
-from bili_addon.transport.listener import Listener
-from bili_addon.transport.mitm import Mitm
-from bili_addon.transport.service import Service
 from bili_addon.transport.tickets import SERVER_OPTIONS
 from bili_addon.web.access import Access
 from bili_certs.authority import authority_for
@@ -77,6 +77,8 @@ async def _serve(
         assert runner.server
         server = await loop.create_server(Listener(service, access, mitm, runner.server).accept, sock=listening)
         stack.callback(server.close)
+        if config.sessions.gc.enabled:
+            stack.callback(asyncio.create_task(cleanup.run(config.sessions.gc, service.activity)).cancel)
         # What has been loaded by now lives for ever; scanning it again would stall a call for tens of milliseconds.
         gc.freeze()
         sys.setswitchinterval(SWITCH_SECONDS)

@@ -6,12 +6,12 @@ import socket
 from collections.abc import Callable
 from http import HTTPStatus
 
+from bili_addon.server.mitm import Mitm
+from bili_addon.service import Service
 from bili_addon.transport import tunnel
-from bili_addon.transport.guard import Refused
-from bili_addon.transport.hosts import authority
+from bili_addon.transport.addresses import authority
+from bili_addon.transport.guard import Forbidden
 from bili_addon.transport.limits import CONNECT_SECONDS, MAX_HEADER_BYTES, READ_BYTES
-from bili_addon.transport.mitm import Mitm
-from bili_addon.transport.service import Service
 from bili_addon.transport.tunnel import End
 from bili_addon.web.access import Access
 
@@ -68,7 +68,7 @@ class Listener:
         except (OSError, ValueError) as error:
             service.activity.tunnelled(host)
             cause = str(error) or "no answer in time"
-            _refuse(client, 403 if isinstance(error, Refused) else 502, f"cannot reach {host}:{port}: {cause}")
+            _refuse(client, 403 if isinstance(error, Forbidden) else 502, f"cannot reach {host}:{port}: {cause}")
             return
         client.writer.write(ESTABLISHED)
         # In some protocols the server speaks first, so its side is carried before the client has shown its hand.

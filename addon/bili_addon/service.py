@@ -9,12 +9,14 @@ from bili_addon.activity import Activity
 from bili_addon.config import Config
 from bili_addon.lane import Lane
 from bili_addon.relay import Relay
+from bili_addon.transport.addresses import covers
+from bili_addon.transport.call import Call
 from bili_addon.transport.guard import Guard
-from bili_addon.transport.hosts import covers, model_hosts
+from bili_addon.transport.hosts import model_hosts
 from bili_addon.transport.replies import error_reply
 from bili_addon.transport.routes import Routes
 from bili_addon.transport.tickets import Tickets
-from bili_addon.upstream import Call, Upstream, UpstreamError
+from bili_addon.upstream import Upstream, UpstreamError
 from bili_addon.wire import recognises
 from bili_certs.bundle import trust_bundle
 

@@ -6,15 +6,16 @@ from functools import partial
 from aiohttp import web
 from yarl import URL
 
+from bili_addon.service import Service
 from bili_addon.transport.body import Body
+from bili_addon.transport.call import Call, call_headers
 from bili_addon.transport.replies import error_reply, too_large
-from bili_addon.transport.service import Service
-from bili_addon.upstream import Call, call_headers
 from bili_addon.web import endpoints
 from bili_addon.web.access import Access
+from bili_addon.wire import WIRES
 
 # Clients that join paths often squeeze the two slashes after the scheme into one.
-PREFIXED = re.compile(r"/bili/(?:(?P<protocol>anthropic|openai|responses|google)/)?(?P<scheme>https?):/+(?P<rest>.+)")
+PREFIXED = re.compile(rf"/bili/(?:(?P<protocol>{'|'.join(WIRES)})/)?(?P<scheme>https?):/+(?P<rest>.+)")
 USAGE = "put the provider's whole URL after /bili/, as in /bili/https://api.openai.com/v1"
 
 

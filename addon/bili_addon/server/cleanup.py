@@ -6,23 +6,22 @@ import sqlite3
 
 from bili_addon.activity import Activity
 from bili_addon.config.schema import Gc
-from bili_addon.reports import retention
-from bili_addon.store import removal
+from bili_addon.store import removal, retention
 from bili_addon.store.database import StoreError
-from bili_addon.web.threads import with_store
+from bili_addon.store.workers import in_thread
 
 logger = logging.getLogger("bili")
 
 
 async def run(rule: Gc, activity: Activity) -> None:
     def clean(db: sqlite3.Connection) -> None:
-        if expired := retention.expired(db, rule):
+        if expired := retention.expired(db, rule.max_age_days, rule.max_tokens):
             removal.remove(db, [conversation.id for conversation in expired])
             logger.info("[gc] conversations deleted: %d", len(expired))
 
     while True:
         try:
-            await with_store(clean)
+            await in_thread(clean)
         except StoreError as error:
             activity.warn(f"the automatic clean-up failed: {error}")
         await asyncio.sleep(rule.interval_ms / 1000)

@@ -1,0 +1,1 @@
+"""The proxy process: its one port, and who serves each connection to it."""
