@@ -29,8 +29,9 @@ def bili(proxy, *words, **options):
 
 
 class Rig:
-    def __init__(self, protocol, proxy, rules=None, **agent):
+    def __init__(self, protocol, proxy, rules=None, intercepted=False, **agent):
         self.protocol, self.proxy, self.name = protocol, proxy, uuid.uuid4().hex
+        self.intercepted = intercepted
         self.provider = Provider(self._model, **(rules or {}))
         self.summary = summarise
         self.prompts, self.summaries = [], []  # the conversation's requests, and the requests for summaries
@@ -49,7 +50,8 @@ class Rig:
         self.provider.__exit__(*error)
 
     def new_agent(self, **options):
-        return AGENTS[self.protocol](self.url, **{"tools": self.output, "session": self.name} | options)
+        way_in = {"url": self.provider.url, "proxy": self.proxy.url} if self.intercepted else {"url": self.url}
+        return AGENTS[self.protocol](**way_in | {"tools": self.output, "session": self.name} | options)
 
     def output(self, call):
         subject = call.parsed.get("command") or call.parsed.get("path")

@@ -14,8 +14,9 @@ SETTINGS = ({}, {}, {"promptPack": "strict"}, {"budget": 20_000}, {"nudgeGrowthT
 
 
 def rig_for_seed(proxy, seed):
-    """Sixteen seeds in a row cover each protocol with and without a session id, streamed and not."""
+    """Sixteen seeds in a row cover each protocol with and without a session id, streamed and not, by either way in."""
     options = {"stream": seed // 8 % 2 == 0} | ({"session": None} if seed // 4 % 2 else {})
+    options |= {"intercepted": seed % 3 == 0}
     return Rig(list(AGENTS)[seed % 4], proxy, {"window": WINDOW}, **options)
 
 

@@ -16,7 +16,7 @@ from tests.reliability import faults
 from tests.reliability.many import rig_for_seed
 from tests.reliability.walk import Walk
 
-CONVERSATIONS, MOVES, PAUSE_SECONDS, FAULT_SECONDS = 8, 250, 0.8, 3
+CONVERSATIONS, MOVES, PAUSE_SECONDS, FAULT_SECONDS = 8, 250, 0.15, 3
 
 
 def converse(proxy, first_seed, deadline, store_is_sound):
@@ -24,15 +24,10 @@ def converse(proxy, first_seed, deadline, store_is_sound):
     for seed in takewhile(lambda _: time.monotonic() < deadline, count(first_seed, CONVERSATIONS)):
         try:
             with rig_for_seed(proxy, seed) as rig:
-                # While the store is down nothing is folded, and hidden rounds are not kept for a later rewind.
-                rig.provider.rules.window *= 10
-                rig.provider.rules.signatures = False
+                rig.provider.rules.window *= 10  # while the store is down, nothing is folded
                 walk = Walk(rig, seed)
                 while walk.counts["calls"] < MOVES and time.monotonic() < deadline:
-                    was_down = store_is_sound.locked()
                     walk.run(1)
-                    if was_down or store_is_sound.locked():
-                        walk.unrecorded.add(walk.branch.answered)
                     time.sleep(PAUSE_SECONDS)
                 with store_is_sound:
                     walk.check_originals()

@@ -1,5 +1,6 @@
 """Whatever happens to the store, calls flow, folds that exist are used, none is added, and the user is told."""
 
+import json
 import re
 import subprocess
 
@@ -136,3 +137,19 @@ def test_a_newer_store_is_refused_and_left_untouched_by_the_proxy_and_by_command
         assert (done.returncode, done.stderr.count("\n")) == (1, 1)
         assert all(words in done.stderr for words in ("has format 99", "bili update"))
     assert store_file(proxy).read_bytes() == newer
+
+
+def test_replies_and_costs_from_while_the_disk_was_full_are_stored_afterwards(rig_for, proxy):
+    rig = rig_for("anthropic", proxy, rules=ROOMY)
+    with faults.full_disk(proxy):
+        rig.use("acp_status", {})
+        left, before = rig.agent.fork(), rig.prompts[-1]
+        rig.work(2)
+        wait_for(lambda: "disk" in warnings(proxy))
+    rig.work(2)
+    proxy.restart()
+    rig.step(agent=left)
+    assert rig.prompts[-1].extends(before)
+    assert "step 2" not in rig.use("search_context", {"query": "step"}, agent=left).text
+    sums = json.loads(bili(proxy, "status", "--json"))["session"]["totals"]
+    assert sums["calls"] + sums["hiddenRounds"] == len(rig.prompts)

@@ -46,7 +46,6 @@ class Walk:
         self.branches = [Branch(rig.agent)]
         self.branch = self.branches[0]
         self.counts = Counter()
-        self.unrecorded = set()  # requests answered while the store was down: going back to one may cost the cache
         self._opening = rig.agent.fork()
         self._problems = []
         self._sent_for = {}  # a history's hash: the last request that it led to, but for its end
@@ -204,9 +203,10 @@ class Walk:
             self._require(any(markers <= own for own in list(self._allowed)), "a summary request mixes branches")
             return self._answer(prompt)
         said = {marker for earlier in self._rounds for marker in MARKER.findall(earlier.reply.text)}
-        self._require(markers <= self._allowed[-1] | said, f"it holds another branch's {markers - self._allowed[-1]}")
+        foreign = sorted(markers - self._allowed[-1] - said)
+        self._require(not foreign, f"it holds another branch's {foreign[:3]}")
         bases = self._rounds[-1:] or self._bases
-        if bases and self.branch.answered not in self.unrecorded and not any(prompt.extends(base) for base in bases):
+        if bases and not any(prompt.extends(base) for base in bases):
             self.counts["folds"] += 1
             self._require(self._fold_is_stored(), "it changed, but no fold was stored before it was sent")
             self._sent_for[self._history] = replace(prompt, items=[])  # for a fold after a refusal, in any round

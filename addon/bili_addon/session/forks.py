@@ -42,7 +42,7 @@ class Forks:
 
     def keep(self, name: str, conversation: str, draft: Draft) -> None:
         self._drafts[name] = draft
-        self._store.write_later(lambda db: states.save_draft(db, conversation, name, draft))
+        self._store.write_eventually(lambda db: states.save_draft(db, conversation, name, draft))
 
     def pending(self, name: str) -> bool:
         return name in self._running and name not in self._drafts

@@ -13,7 +13,7 @@ from bili_addon.fold.view import View
 from bili_addon.store import conversations, originals, states
 from bili_addon.store.database import StoreError
 from bili_addon.store.states import Mark, State
-from bili_addon.store.workers import Store
+from bili_addon.store.workers import MOST_OWED, Store
 from bili_addon.wire.echo import Echo, has_unique_id
 from bili_addon.wire.transcript import Transcript
 
@@ -86,9 +86,10 @@ class Lineage:
         self._recent[outline] = dict([*others.items(), (state.mark, state)][-self._capacity :])
         self._passed[earlier.mark.outline] = None
         self._passed.pop(outline, None)
-        if len(self._passed) > _MOST_PASSED:
+        most_passed = _MOST_PASSED if self._store.healthy else MOST_OWED  # memory may have the only copy
+        while len(self._passed) > most_passed:
             self._recent.pop(self._passed.popitem(last=False)[0], None)
-        if len(self._recent) > self._capacity + _MOST_PASSED:
+        while len(self._recent) > self._capacity + most_passed:
             self._recent.popitem(last=False)
 
     def _search(self, db: sqlite3.Connection | None, history: Transcript, named: str | None) -> State | None:

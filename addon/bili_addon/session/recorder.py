@@ -57,11 +57,20 @@ class Recorder:
         self._views: LRUCache[str, states.SavedView] = LRUCache(capacity)  # the newest of each conversation
 
     def save(self, record: Record, db: sqlite3.Connection) -> None:
-        state, name = record.state, record.conversation.id
         turn = record.save_turns(db)
         for block in record.blocks:
             originals.save_block(db, turn, block)
         if record.blocks:
             states.remove_draft(db, record.earlier.meter.asked)
+        conversations.save(db, record.conversation, self._save_state(record.state, db))
+
+    def save_without_turns(self, state: State, conversation: Conversation, db: sqlite3.Connection) -> None:
+        """Reports go on showing the newest state whose turns are stored, if there is one."""
+        number = self._save_state(state, db)
+        if not conversations.get(db, conversation.id):
+            conversations.save(db, conversation, number)
+
+    def _save_state(self, state: State, db: sqlite3.Connection) -> int:
+        name = state.mark.conversation
         view = self._views[name] = states.save_view(db, name, state.view, self._views.pop(name, None))
-        conversations.save(db, record.conversation, states.save(db, state, view.key))
+        return states.save(db, state, view.key)

@@ -15,6 +15,7 @@ from bili_addon.session.summaries import summarise
 from bili_addon.session.visit import Role, Visit
 from bili_addon.store import ledger
 from bili_addon.store.ledger import Line, Purpose
+from bili_addon.store.workers import Work
 from bili_addon.wire.base import Reply, Usage
 from bili_addon.wire.echo import reply_key
 from bili_addon.wire.render import Extras
@@ -53,14 +54,10 @@ class Settlement:
         elif visit.transcript_of and visible:
             words = "".join(part.text for part in visible if part.kind is Kind.PROSE)
             services.lineage.expect_handover(words, visit.transcript_of)
-
-        def write(db: sqlite3.Connection) -> None:
-            if record:
-                services.recorder.save(record, db)
-            for line in lines:
-                ledger.add(db, line)
-
-        return services.store.write_later(write)
+        whole = partial(services.recorder.save, record) if record else None
+        # A request can be tens of megabytes, and the next call brings its turns again.
+        bare = partial(services.recorder.save_without_turns, record.state, record.conversation) if record else None
+        return services.store.write_eventually(partial(_write, whole, lines), partial(_write, bare, lines))
 
     def _follow_up(self, hidden: tuple[Round, ...], draft: Draft | None) -> None:
         visit, forks = self._visit, self._visit.services.forks
@@ -89,3 +86,10 @@ class Settlement:
             output_limit=max(meter.output_limit, visit.request.envelope.output_limit),
             uncached=0 if usage.cached else meter.uncached + bool(missed_all and meter.sent_tokens and not visit.cold),
         )
+
+
+def _write(save_state: Work[None] | None, lines: list[Line], db: sqlite3.Connection) -> None:
+    if save_state:
+        save_state(db)
+    for line in lines:
+        ledger.add(db, line)

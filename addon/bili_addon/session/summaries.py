@@ -24,7 +24,7 @@ async def summarise(visit: Visit, ask: Ask) -> Draft:
     usage, measured = accounts.usage_of(visit, outcome.reply, visit.meter.sent_tokens)
     line = accounts.priced(visit, Purpose.SUMMARY, usage, measured)
     accounts.log(line, 1)
-    services.store.write_later(lambda db: ledger.add(db, line))
+    services.store.write_eventually(lambda db: ledger.add(db, line))
     if outcome.reply.cut_off or outcome.broken or outcome.refusal:
         raise Refused("the reply was cut off")
     parts = rounds.parts_of(wire, outcome.reply, Kind.CALL if tool else Kind.PROSE)

@@ -5,8 +5,10 @@ import logging
 import os
 import sqlite3
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from bili_addon.store.database import BUSY_SECONDS, StoreError, connect, explained, opened, transaction
@@ -17,6 +19,7 @@ logger = logging.getLogger("bili")
 
 _BUSY_SECONDS_AFTER_FAILURE = 0.02
 _CATCH_UP_SECONDS = 1
+MOST_OWED = 10_000
 
 
 class _Connection(threading.local):
@@ -48,6 +51,7 @@ class Store:
         self._writer = ThreadPoolExecutor(1, "store-writer")
         self._reader = ThreadPoolExecutor(1, "store-reader")
         self._damaged_as: tuple[int, int] | None = None
+        self._owed: deque[Work[None]] = deque(maxlen=MOST_OWED)  # oldest first; only the writer touches it
         self.healthy = True  # whether a write is likely to succeed
 
     def peek[T](self, work: Work[T]) -> T:
@@ -62,17 +66,37 @@ class Store:
         return await asyncio.shield(asyncio.wrap_future(self.write_later(work)))
 
     def write_later[T](self, work: Work[T]) -> Future[T]:
-        return self._writer.submit(self._commit, work)
+        return self._writer.submit(self._commit_in_order, work, None)
+
+    def write_eventually(self, work: Work[None], lighter: Work[None] | None = None) -> Future[None]:
+        """Should this fail, it is done when the store next takes a write; or `lighter` is, which holds less memory."""
+        return self._writer.submit(self._commit_in_order, work, lighter or work)
 
     async def caught_up(self) -> None:
         """Waits briefly for the writes that have been asked for."""
         await asyncio.wait([asyncio.wrap_future(self._writer.submit(lambda: None))], timeout=_CATCH_UP_SECONDS)
 
     async def close(self) -> None:
+        self._writer.submit(self._pay_what_is_owed)
         for executor in (self._reader, self._writer):
             await asyncio.wrap_future(executor.submit(self._connection.close))
             executor.shutdown()
         self._connection.close()
+
+    def _commit_in_order[T](self, work: Work[T], owed_on_failure: Work[None] | None) -> T:
+        self._pay_what_is_owed()
+        try:
+            return self._commit(work)
+        except StoreError:
+            if owed_on_failure:
+                self._owed.append(owed_on_failure)
+            raise
+
+    def _pay_what_is_owed(self) -> None:
+        with suppress(StoreError):
+            while self._owed:
+                self._commit(self._owed[0])
+                self._owed.popleft()
 
     def _commit[T](self, work: Work[T]) -> T:
         def committed(db: sqlite3.Connection) -> T:
