@@ -71,6 +71,14 @@ def test_after_a_rewind_nothing_of_the_abandoned_branch_reaches_the_model(rig):
     assert "has no summary b1" in rig.use("decompress", {"blockId": "b1"}).text
 
 
+def test_editing_the_first_message_abandons_all_that_followed_it(rig):
+    rig.work_until_folded()
+    again = rig.new_agent()
+    again.tell(f"Work on task {rig.name}, carefully.")
+    rig.work(2, again)
+    assert (found(rig, rig.output(again.calls[0]), again), found(rig, rig.first_output(), again)) == (True, False)
+
+
 def test_folds_survive_a_new_model_key_and_system_prompt(rig_for, protocol):
     rig = rig_for(protocol, rules={"signatures": False})
     rig.work_until_folded()

@@ -81,7 +81,9 @@ def check_reasoning_pairs(items):
     seen = set()
     for item, following in zip(items, [*items[1:], {}], strict=False):
         name = item.get("id") or ""
-        if item.get("type") == "reasoning" and name:
+        if item.get("role") == "user" or item.get("type", "").endswith("_output"):
+            seen.clear()  # reasoning belongs to the reply that it is in
+        elif item.get("type") == "reasoning" and name:
             seen.add(name)
             if following.get("role") != "assistant" and not following.get("type", "").endswith(("_call", "reasoning")):
                 raise Refusal(f"Item '{name}' of type 'reasoning' was provided without its required following item.")

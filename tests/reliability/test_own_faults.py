@@ -5,22 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.folding.rig import SMALL, WINDOW, Rig
+from tests.folding.rig import WINDOW, Rig
 from tests.mock import SUMMARY, Reply
 from tests.mock.agents import API_ERRORS
-from tests.proxy import Proxy, wait_for
-
-
-@pytest.fixture(scope="module")
-def proxy(tmp_path_factory):
-    sabotage = {"PYTHONPATH": Path(__file__).with_name("saboteur"), "SABOTAGE": tmp_path_factory.mktemp("sabotage")}
-    with Proxy(SMALL, env=sabotage) as proxy:
-        yield proxy
+from tests.proxy import wait_for
 
 
 @pytest.fixture
-def rig(proxy):
-    with Rig("anthropic", proxy, {"window": 10 * WINDOW}) as rig:
+def rig(sabotaged_proxy):
+    with Rig("anthropic", sabotaged_proxy, {"window": 10 * WINDOW}) as rig:
         rig.lines = 250
         rig.work_until_folded()
         yield rig

@@ -1,18 +1,31 @@
-"""The client's own compaction, where it flattens its whole history into one text."""
+"""The client's own compaction: the transcript that it asks to have summarised, and the history that follows."""
 
+import re
 from collections.abc import Iterable
 
-from bili_addon.fold.history import Kind, Turn, weigh
+from bili_addon.fold.history import Kind, Turn, own_words, weigh
 from bili_addon.fold.view import View
 
 _SHORTEST_MARK, _LONGEST_MARK = 24, 80
 _OPENING_SHARE = 0.15
+_SHARED_WORDS = 0.6
 
 
 def is_transcript(text: str, samples: Iterable[Turn]) -> bool:
     """Whether the text quotes most of these turns."""
     marks = [mark for turn in samples if (mark := _mark(turn))]
     return len(marks) > 1 and 2 * sum(mark in text for mark in marks) > len(marks)
+
+
+def rewords(opening: Turn, before: Turn) -> bool:
+    """Whether a new opening is the user's edit of the one before, rather than a summary of all that followed it."""
+    if opening.of(Kind.OPAQUE) or len(opening.of(Kind.SAID)) != len(before.of(Kind.SAID)):
+        return False
+    new, old = (
+        {word for part in turn.of(Kind.SAID) for word in re.findall(r"\w+", own_words(part.text).lower())}
+        for turn in (opening, before)
+    )
+    return len(new & old) >= _SHARED_WORDS * len(new | old)
 
 
 def shortened(transcript: str, view: View, weight: int) -> str:

@@ -44,13 +44,7 @@ class Lineage:
 
     async def begin(self, history: Transcript, named: str | None, view: View) -> State:
         """A new history. If it follows the client's own compaction, its refs and search carry on from the old one."""
-        opening = "\n".join(part.text for part in history[0].parts) if self._handovers and not named else ""
-        before = next((state for words, state in self._handovers if words in opening), None)
-        if named:
-            with suppress(StoreError):
-                before = await self._store.read(lambda db: states.latest(db, named))
-            remembered = (state for marks in reversed(self._recent.values()) for state in marks.values())
-            before = next((state for state in remembered if state.mark.conversation == named), before)
+        before = await self._latest(history, named) if named else self._handed_over(history)
         mark = Mark(named or (before.mark.conversation if before else secrets.token_hex(6)), b"", b"")
         if before is None:
             return State(mark, secrets.token_bytes(8), 1, 1, b"", view, Meter())
@@ -91,6 +85,28 @@ class Lineage:
             self._recent.pop(self._passed.popitem(last=False)[0], None)
         while len(self._recent) > self._capacity + most_passed:
             self._recent.popitem(last=False)
+
+    async def _latest(self, history: Transcript, named: str) -> State | None:
+        """The conversation's newest state, unless the user has gone back to its first message and edited that."""
+        remembered = (state for marks in reversed(self._recent.values()) for state in marks.values())
+        in_memory = next((state for state in remembered if state.mark.conversation == named), None)
+
+        def latest(db: sqlite3.Connection) -> State | None:
+            state = in_memory or states.latest(db, named)
+            if state and state.base_ref == 1 and len(history) == 1:
+                opening = originals.Originals(db, state.tip).at([0])
+                return None if opening and handover.rewords(history[0], opening[0]) else state
+            return state
+
+        if in_memory:
+            await self._store.caught_up()
+        with suppress(StoreError):
+            return await self._store.read(latest)
+        return in_memory
+
+    def _handed_over(self, history: Transcript) -> State | None:
+        opening = "\n".join(part.text for part in history[0].parts) if self._handovers else ""
+        return next((state for words, state in self._handovers if words in opening), None)
 
     def _search(self, db: sqlite3.Connection | None, history: Transcript, named: str | None) -> State | None:
         for depth in reversed(range(len(history))):
