@@ -24,7 +24,7 @@ def full_disk(proxy):
 
 @contextmanager
 def locked(proxy):
-    with closing(sqlite3.connect(store_file(proxy), timeout=30, isolation_level=None)) as db:
+    with closing(sqlite3.connect(store_file(proxy), timeout=30, isolation_level=None, check_same_thread=False)) as db:
         db.execute("BEGIN IMMEDIATE")
         yield
 

@@ -1,5 +1,8 @@
 """What we added is replayed identically, whichever process or branch asks next."""
 
+import threading
+from contextlib import ExitStack
+
 import pytest
 
 from bili_addon.store import pins
@@ -81,3 +84,14 @@ def test_hidden_rounds_stay_when_the_client_lets_a_paused_reply_go_on(rig_for):
     rig.work(2)
     assert not rig.folds()
     assert [rig.prompts[-1].text.count(half) for half in ("The first half.", "The second half.")] == [1, 1]
+
+
+def test_with_no_session_id_the_first_reply_waits_until_it_can_be_known_again(rig_for, proxy):
+    def locking(prompt):
+        locks.enter_context(faults.locked(proxy))
+        threading.Timer(0.3, locks.close).start()
+        return Reply("Hello.")
+
+    rig, locks = rig_for("anthropic", proxy, session=None), ExitStack()
+    rig.step(locking)
+    assert newest_state(rig).mark.reply

@@ -107,23 +107,29 @@ class HiddenLoop:
         return bool(ours) and not last_chance and not any(part.kind is Kind.CALL for part in visible)
 
     async def _finish(self, outcome: Outcome) -> web.StreamResponse:
-        hidden = self._extras.rounds
-        if not hidden:
-            response = await self._outlet.end(
-                outcome.headers, self._splicer.ending() if outcome.streamed else outcome.raw
-            )
-            self._bill(outcome.reply)
-            self._settle(self._visible)
-            return response
-        last = parts_of(self._wire, outcome.reply, Kind.PROSE, Kind.CALL)
-        if last and all(part.tool in self._visit.tools for part in last):
+        visit, hidden = self._visit, self._extras.rounds
+        last = parts_of(self._wire, outcome.reply, Kind.PROSE, Kind.CALL) if hidden else []
+        if last and all(part.tool in visit.tools for part in last):
             return await self._fail(replace(outcome, status=502, raw=dump({"error": _STUCK}), broken=_STUCK))
-        # The client may send its next request the moment that it has the reply, perhaps to a restarted proxy.
-        if saved := self._settle(self._visible, hidden):
-            with suppress(StoreError):
-                await asyncio.shield(asyncio.wrap_future(saved))
-        ending = self._splicer.ending() if outcome.streamed else dump(self._wire.merged(self.bodies, self._visit.tools))
-        return await self._outlet.end(outcome.headers, ending)
+        if outcome.streamed:
+            ending = self._splicer.ending()
+        else:
+            ending = dump(self._wire.merged(self.bodies, visit.tools)) if hidden else outcome.raw
+        # The client may send its next request the moment that it has the reply, perhaps to a restarted proxy. Most
+        # can go on from the state before this one, and their reply need not wait for the store.
+        if hidden or visit.known_only_by_its_reply:
+            if saved := self._record(outcome):
+                with suppress(StoreError):
+                    await asyncio.shield(asyncio.wrap_future(saved))
+            return await self._outlet.end(outcome.headers, ending)
+        response = await self._outlet.end(outcome.headers, ending)
+        self._record(outcome)
+        return response
+
+    def _record(self, outcome: Outcome) -> Future[None] | None:
+        if not self.rounds:  # hidden ones are billed as they end
+            self._bill(outcome.reply)
+        return self._settle(self._visible, self.rounds)
 
     async def _fail(self, outcome: Outcome) -> web.StreamResponse:
         """A failure never looks like a finished reply."""

@@ -34,10 +34,9 @@ async def prepare(visit: Visit) -> None:
     if visit.upset is Cause.PREFIX and visit.view.folds and not visit.history[0].of(Kind.SAID):
         await restore_task(visit)
     plan = Plan(visit.view, visit.meter)
-    is_new = visit.role is Role.TURN and len(visit.history) > visit.meter.turns
     if visit.services.store.healthy:
-        plan = await _plan(visit) if is_new else policy.fit(visit.moment())
-    await adopt(visit, plan, is_new)
+        plan = await _plan(visit) if visit.is_new else policy.fit(visit.moment())
+    await adopt(visit, plan, visit.is_new)
     _restore_output_limit(visit)
 
 

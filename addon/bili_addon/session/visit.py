@@ -63,6 +63,16 @@ class Visit:
         return self.request.fixed_weight + ours
 
     @property
+    def is_new(self) -> bool:
+        """Whether it adds a turn, as a retry does not."""
+        return self.role is Role.TURN and len(self.history) > self.earlier.meter.turns
+
+    @property
+    def known_only_by_its_reply(self) -> bool:
+        """Strangers may share an opening, and the attempts of a retry share their whole history."""
+        return self.role is Role.TURN and (not self.is_new or (len(self.history) == 1 and not self.named))
+
+    @property
     def cold(self) -> bool:
         first_sight = not self.earlier.meter.turns and len(self.history) > 1
         return first_sight or self.upset in (Cause.EXPIRY, Cause.MODEL)
