@@ -144,7 +144,7 @@ def test_foreign_keys_are_named_once_and_slips_get_a_suggestion():
     content = {"autoUpdate": False, "prot": 1, "budget": "60k", "compress": {"ccr": {"enabled": True}, "teirs": False}}
     notices = configured(content | {"providers": {"api.example.com": {}}}).notices
     assert [notice.partition(": ")[2] for notice in notices] == [
-        'providers["api.example.com"] matches nothing: a key starts with mitm://, https:// or http://',
+        'providers["api.example.com"] matches nothing: a key is a mitm://, https:// or http:// URL',
         "unknown key prot; did you mean port?",
         "unknown key budget; did you mean compress.budget?",
         "unknown key compress.teirs; did you mean tiers?",

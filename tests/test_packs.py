@@ -33,6 +33,12 @@ def test_a_projects_pack_comes_first_and_may_extend_the_users(tmp_path):
     assert (pack.guide, pack.distil_rules) == ("project", "user")
 
 
+def test_a_projects_pack_is_found_from_its_subfolders(tmp_path):
+    (tmp_path / ".git").mkdir()
+    save("team", {"guide": "project"}, tmp_path)
+    assert load_pack("team", tmp_path / "src/deep").guide == "project"
+
+
 def test_only_the_user_can_replace_a_built_in_pack(tmp_path):
     save("default", {"guide": "project"}, tmp_path)
     assert load_pack("default", tmp_path) == PACKS["default"]

@@ -43,6 +43,11 @@ def log_file() -> Path:
     return state_dir() / "bili.log"
 
 
+def project_of(folder: Path) -> Path:
+    """The enclosing git root, or else the folder itself."""
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+
+
 def private_dir(path: Path) -> Path:
     """Make `path` and its missing parents, each for the owner alone. Folders that exist are left as they are."""
     if not path.parent.exists():

@@ -9,4 +9,7 @@ SECRET_HEADER = "x-bili-secret"
 
 
 def install_secret() -> str:
-    return create_once(paths.secret_file(), secrets.token_urlsafe(32).encode()).read_text("utf-8").strip()
+    file = paths.secret_file()
+    while not (secret := create_once(file, secrets.token_urlsafe(32).encode()).read_text("utf-8").strip()):
+        file.unlink(missing_ok=True)  # An empty secret would match a request that gives none.
+    return secret

@@ -31,5 +31,7 @@ def authority_for(hosts: Collection[str], ca_folder: Path) -> Authority:
         from bili_certs.signing import new_authority  # cryptography is slow to import, and seldom needed.
 
         create_once(authority.key_file, new_authority(names))
-    create_once(authority.certificate, CERTIFICATE.findall(authority.key_file.read_bytes())[0] + b"\n")
+    own = CERTIFICATE.findall(authority.key_file.read_bytes())[:1]
+    if not own or CERTIFICATE.findall(create_once(authority.certificate, own[0] + b"\n").read_bytes()) != own:
+        raise OSError(f"the CA in {authority.folder} is damaged; `bili doctor --fix` replaces it")
     return authority

@@ -3,6 +3,7 @@
 import io
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
@@ -65,6 +66,8 @@ def launch_command(words: tuple[str, ...], lane: str | None, port: int | None, *
 
 def main() -> NoReturn:
     arguments = sys.argv[1:] or ["--help"]
+    if arguments[0] == "help":
+        arguments = [*arguments[1:2] * (arguments[-1] in COMMANDS), "--help"]
     ours = arguments[0] in (*COMMANDS, "-h", "--help")
     _run(group if ours else launch_command, "bili", arguments)
 
@@ -78,6 +81,10 @@ def _run(command: click.Command, name: str, arguments: list[str]) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # A legacy code page lacks some of what we print.
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        _fail("the working folder has been deleted; change to another", 1)
     try:
         status = command.main(arguments, name, standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:

@@ -54,7 +54,7 @@ class _Tools:
         with self._opened(session) as (db, reachable):
             for conversation in reachable[:_SEARCHED]:
                 if limit > 0 and (hits := search(Contents(db, conversation.id).originals, query, limit)):
-                    found.append(f"Session {conversation.short_id}\n{listed(hits)}")
+                    found.append(f"Conversation {conversation.short_id}\n{listed(hits)}")
                     limit -= len(hits)
         return codec.storable("\n\n".join(found)) or NO_MATCH
 

@@ -49,10 +49,16 @@ def flags_in(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def configuration(options: Mapping[str, Any]) -> "Config":
     """The configuration under these options, after saying what in it has no effect."""
-    from bili_addon.config import load
+    from bili_addon.config import ConfigError, load
     from bili_addon.config.packs import load_pack
 
-    config = load(options.get("config_file"), flags_in(options))
+    try:
+        config = load(options.get("config_file"), flags_in(options))
+    except ConfigError as error:
+        message = str(error)
+        for option, setting in SETTING_OF.items():
+            message = message.replace(f"flag: {setting} ", f"--{option.replace('_', '-')} ")
+        raise ConfigError(message) from None
     load_pack(config.compress.prompt_pack, Path.cwd())  # A misspelt name should stop the launch, not be found later.
     for notice in config.notices:
         say(notice)

@@ -38,7 +38,9 @@ def find_program(name: str, path: str | None = None, near: Iterable[str] = ()) -
         return found
     if Path(name).name != name and Path(name).exists():
         raise CannotRun(f"{name} is not an executable file", 126)
-    guesses = difflib.get_close_matches(name, list(near), n=1, cutoff=0.75)
+    if name in (near := list(near)):
+        raise CannotRun(f"{name} is not on PATH; did you mean `bili {name}`? Its options go after its name", 127)
+    guesses = difflib.get_close_matches(name, near, n=1, cutoff=0.75)
     hint = f"did you mean `bili {guesses[0]}`?" if guesses else "install it, or give its path"
     raise CannotRun(f"{name} is not on PATH; {hint}", 127)
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bili_addon import paths
 from bili_addon.fold.arguments import Refused
 from bili_addon.reports import selection
 from bili_addon.reports.data import as_data
@@ -30,7 +31,7 @@ session_option = click.option(
 
 
 def project() -> Path:
-    return selection.project_of(Path.cwd())
+    return paths.project_of(Path.cwd())
 
 
 @contextmanager
@@ -74,11 +75,11 @@ def print_page(page: "RenderableType") -> None:
 
 def write_out(content: bytes, file: Path | None) -> None:
     """Exactly, to a file or a pipe. A terminal would obey the escapes in it, so there they are spelled out."""
-    if file:
+    if file and str(file) != "-":
         with open(file, "wb", opener=partial(os.open, mode=0o600)) as target:
             target.write(content)
         say(f"wrote {file}")
-    elif sys.stdout.isatty():
+    elif sys.stdout and sys.stdout.isatty():
         print_text(content.decode().removesuffix("\n"))
     else:
         click.echo(content, nl=False)

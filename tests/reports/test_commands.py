@@ -34,7 +34,7 @@ def test_a_folded_line_is_found_and_its_original_restored(stored):
     assert f"m00004 result bash pytest -v\n  41: {story.DETAIL}" in found.stdout
     assert stored.long[:8] in found.stderr
     assert bili("show", "m00004").stdout == story.steps()[0].result
-    assert bili("show", "m4", "--lines", "41").stdout == story.DETAIL
+    assert bili("show", "m4", "--lines", "41", "--output", "-").stdout == story.DETAIL
     assert f"41: {story.DETAIL}" in bili("show", "b1", "--pattern", "snapshot").stdout
 
 
@@ -45,6 +45,7 @@ def test_a_folded_line_is_found_and_its_original_restored(stored):
         (["show", "m99999"], "has no m99999; `bili search` gives"),
         (["show", "banana"], "is not a ref"),
         (["show", "m4", "--lines", "many"], "10-40"),
+        (["show", "m4", "--lines", "999-1000"], "its last line is 103"),
         (["show", "m4", "--media", "1"], "no image or document"),
         (["export", "--output", "no/such/folder"], "no/such/folder: No such file"),
         (["unpin", "7"], "no rule matches"),
@@ -84,6 +85,7 @@ def test_a_hand_off_holds_the_rules_checkpoint_task_summaries_and_newest_steps(s
         "[Summary b",
         "Round half to even",
         story.QUESTION,
+        "It was restored from ledger-7f3a91c2.",
     ):
         assert expected in text
     assert story.steps()[1].result not in text
@@ -108,9 +110,16 @@ def test_a_pin_holds_throughout_its_repository_and_a_global_one_everywhere(tmp_p
     assert "tabs" not in (listed := bili("pins", cwd=tmp_path / "other").stdout)
     assert "[bold]be brief" in listed
     bili("unpin", "BRIEF")
-    bili("unpin", "1")
+    assert f"in {tmp_path / 'repo'}" in bili("unpin", "1").stdout
     assert data("pins", "--all") == []
     assert "blank" in refusal("pin", " ", status=2)
+
+
+def test_a_pin_holds_in_a_folder_whose_name_is_not_utf8(tmp_path):
+    folder = tmp_path / "caf\udce9"
+    folder.mkdir()
+    bili("pin", "use tabs", cwd=folder)
+    assert [pin["text"] for pin in data("pins", cwd=folder)] == ["use tabs"]
 
 
 def test_a_pin_reaches_the_model_and_an_ordered_fold_is_made(home):

@@ -105,3 +105,8 @@ def test_learned_windows_are_listed_and_can_be_forgotten():
         assert among(findings(), "note window: small has 8,192 tokens")
         bili("doctor", "--forget-windows")
         assert windows.learned(db, "https://llm.example", "small") is None
+
+
+def test_a_log_that_cannot_be_written_is_reported(monkeypatch, tmp_path):
+    monkeypatch.setenv("ACP_LOG_FILE", str(tmp_path))
+    assert among(findings(), "warning log")

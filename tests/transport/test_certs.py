@@ -59,3 +59,10 @@ def test_the_bundle_holds_public_roots_the_users_and_ours_but_no_key(tmp_path, m
     bundle = trust_bundle(tmp_path, ours.certificate)
     assert roots(bundle) >= roots(certifi.where()) | roots(users.certificate) | roots(ours.certificate)
     assert b"PRIVATE" not in bundle.read_bytes()
+
+
+@pytest.mark.parametrize("file", ["key_file", "certificate"])
+def test_a_damaged_ca_is_reported_with_its_remedy(tmp_path, file):
+    getattr(authority_for(["a.example"], tmp_path), file).write_bytes(b"")
+    with pytest.raises(OSError, match="bili doctor --fix"):
+        authority_for(["a.example"], tmp_path)

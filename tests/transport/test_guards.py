@@ -8,9 +8,11 @@ import pytest
 from aiohttp.test_utils import make_mocked_request
 from multidict import CIMultiDict
 
+from bili_addon import paths
 from bili_addon.activity import MAX_KEYS, Activity
 from bili_addon.config import load
 from bili_addon.lane import Lane
+from bili_addon.secret import install_secret
 from bili_addon.service import Service
 from bili_addon.transport import tunnel as tunnels
 from bili_addon.transport.call import Call
@@ -107,6 +109,12 @@ def test_beyond_loopback_the_secret_is_the_proxys_password():
     access = Access("0.0.0.0", "s3")
     assert access.admits_proxy_client(" Basic " + base64.b64encode(b"any:s3").decode())
     assert not any(map(access.admits_proxy_client, ["", "Basic é", "Basic " + base64.b64encode(b"s3:no").decode()]))
+
+
+def test_an_emptied_secret_is_replaced():
+    paths.private_dir(paths.data_dir())
+    paths.secret_file().write_text("\n")
+    assert len(install_secret()) > 32
 
 
 def test_the_secret_is_not_sent_upstream(proxy, far_end):

@@ -12,6 +12,7 @@ from bili_addon.config.document import ConfigError, Key, Section, Tree, spell
 from bili_addon.config.effective import Config, Provenance
 from bili_addon.config.ignored import IGNORED
 from bili_addon.config.schema import Settings, variable_of
+from bili_addon.config.values import is_host
 
 # The one list that adds up: a host named by a flag does not stop the file's hosts from being intercepted.
 _DOMAINS = ("mitm", "domains")
@@ -95,13 +96,14 @@ def _by_url(providers: Tree, problems: list[str]) -> Tree:
             table[url] = _merged(entry, table.get(url, {}))
         else:
             problems.append(
-                f"{spell(('providers', name))} matches nothing: a key starts with mitm://, https:// or http://"
+                f"{spell(('providers', name))} matches nothing: a key is a mitm://, https:// or http:// URL"
             )
     return table
 
 
 def _is_url(key: str) -> bool:
-    return bool(re.match(r"(?i)\s*(mitm|https?)://[^/]", key))
+    found = re.match(r"(?i)\s*(?:mitm|https?)://(?:[^/]*@)?(?:\[([^]]*)\]|\*?\.?([^/:?#\s]*))", key)
+    return bool(found and is_host(found[1] or found[2] or ""))
 
 
 def _nest(key: Key, value: object) -> Tree:

@@ -37,7 +37,8 @@ def _resolve(name: str, project: Path, asked_by: str, extending: tuple[Path, ...
     folders = [paths.config_dir() / "packs"]
     # A cloned repository must not be able to replace the prompts of a user who never chose its pack.
     if name not in PACKS:
-        folders.insert(0, project / ".billion-context" / "packs")
+        roots = dict.fromkeys((project, paths.project_of(project)))
+        folders[:0] = (root / ".billion-context" / "packs" for root in roots)
     files = [path for folder in folders if (path := folder / f"{name}.json").is_file()]
     # A file may extend the pack that it shadows.
     if file := next((file for file in files if file not in extending), None):

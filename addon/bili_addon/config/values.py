@@ -86,10 +86,15 @@ def _names(value: object) -> list[str]:
     return list(dict.fromkeys(name.strip() for name in names if name.strip()))
 
 
+def is_host(name: str) -> bool:
+    """Whether a certificate could name it."""
+    return bool(re.fullmatch(r"[\w:-]{1,63}(\.[\w-]{1,63})*\.?", name))
+
+
 def _host(name: str) -> str:
     # Subdomains are always included, so "*.example.com" says no more than "example.com".
     host = (urlsplit(name if "://" in name else f"//{name}").hostname or "").removeprefix("*.").strip(".")
-    if not re.fullmatch(r"[\w.:-]+", host):
+    if not is_host(host):
         raise ValueError(f"{name} is not a host")
     return host
 

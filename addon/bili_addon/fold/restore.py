@@ -31,7 +31,9 @@ def restore(
     text = ""
     media: list[Media] = []
     end = page * length if length else None
+    longest = 0
     for title, body, pictures in _pieces(archive, target):
+        longest = max(longest, body.count("\n") + 1)
         if lines or pattern:
             body = _selected(body, lines, pattern)
         if body or (pictures and not pattern):
@@ -40,7 +42,8 @@ def restore(
         if end and len(text) > end:
             break
     if not text and not media:
-        raise Refused(f"nothing in {target} matches" if lines or pattern else f"{target} is empty")
+        extent = f"; its last line is {longest}" if lines else ""
+        raise Refused(f"nothing in {target} matches{extent}" if lines or pattern else f"{target} is empty")
     if not length or not end:
         return Page(text, 1, False, tuple(media))
     if page < 1 or (page > 1 and len(text) <= end - length):
@@ -94,7 +97,8 @@ def _selected(text: str, lines: str, pattern: str) -> str:
         if not (bounds := _LINES.fullmatch(lines)):
             raise Refused('`lines` must look like "10-40"')
         last = int(bounds[3]) if (bounds[3] or "").isdigit() else len(rows) if bounds[2] else int(bounds[1])
-        wanted = wanted[max(int(bounds[1]) - 1, 0) : last]
+        first, last = sorted((int(bounds[1]), last)) if (bounds[3] or "").isdigit() else (int(bounds[1]), last)
+        wanted = wanted[max(first - 1, 0) : last]
     if not pattern:
         return "\n".join(rows[wanted.start : wanted.stop])
     # Not a regular expression: one from a model could run for ever.

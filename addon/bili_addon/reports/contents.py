@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bili_addon.fold.history import label, span
 from bili_addon.reports.selection import NotFound
-from bili_addon.store import states
+from bili_addon.store import answers, states
 from bili_addon.store.originals import Originals
 
 
@@ -35,6 +35,7 @@ class Contents:
             raise NotFound("nothing of this conversation is stored")
         self.view = state.view
         self.originals = Originals(db, state.tip)
+        self.last_answer = answers.load(db, conversation, state.tip)
         self._turns = state.meter.turns
 
     def summaries(self) -> list[Summary]:

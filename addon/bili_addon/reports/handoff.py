@@ -3,7 +3,7 @@
 import json
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -45,10 +45,13 @@ def json_lines(db: sqlite3.Connection, conversation: Conversation, full: bool) -
         yield json.dumps(vars(passage)) + "\n"
 
 
-def _passages(contents: Contents, full: bool) -> Iterable[Passage]:
+def _passages(contents: Contents, full: bool) -> Iterator[Passage]:
     if full:
-        return contents.everything()
-    return (passage for passage in contents.seen() if passage.kind not in (Kind.THINKING, Kind.REMINDER, "notice"))
+        yield from contents.everything()
+    else:
+        yield from (each for each in contents.seen() if each.kind not in (Kind.THINKING, Kind.REMINDER, "notice"))
+    if contents.last_answer:
+        yield Passage(Kind.PROSE.value, "", contents.last_answer)
 
 
 def _rules(db: sqlite3.Connection, conversation: Conversation) -> list[str]:

@@ -3,7 +3,9 @@
 import sqlite3
 from pathlib import Path
 
+from bili_addon.paths import project_of
 from bili_addon.store import conversations
+from bili_addon.store.codec import storable
 from bili_addon.store.conversations import Conversation
 
 
@@ -11,14 +13,10 @@ class NotFound(LookupError):
     """The message says what is missing, and how to find what exists."""
 
 
-def project_of(folder: Path) -> Path:
-    """The enclosing git root, or else the folder itself."""
-    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
-
-
 def in_project(db: sqlite3.Connection, project: Path) -> list[Conversation]:
     """Newest first. A home folder does not own the repositories under it, so each is traced to its own root."""
-    return [each for each in conversations.recent(db) if each.project and project_of(Path(each.project)) == project]
+    stored_as = Path(storable(str(project)))
+    return [each for each in conversations.recent(db) if each.project and project_of(Path(each.project)) == stored_as]
 
 
 def by_prefix(candidates: list[Conversation], prefix: str) -> Conversation:

@@ -8,7 +8,7 @@ from hashlib import blake2b
 from cachetools import LRUCache
 
 from bili_addon.fold.view import Block, Holds
-from bili_addon.store import conversations, originals, states
+from bili_addon.store import answers, conversations, originals, states
 from bili_addon.store.conversations import Conversation
 from bili_addon.store.states import State
 from bili_addon.wire.transcript import Transcript
@@ -25,6 +25,7 @@ class Record:
     history: Transcript
     conversation: Conversation
     blocks: tuple[Block, ...] = ()
+    answer: str = ""  # if the reply ended the model's turn
 
     def save_turns(self, db: sqlite3.Connection, turns: int | None = None) -> int:
         """Returns the id of the last."""
@@ -62,6 +63,8 @@ class Recorder:
             originals.save_block(db, turn, block)
         if record.blocks:
             states.remove_draft(db, record.earlier.meter.asked)
+        if record.answer:
+            answers.save(db, record.conversation.id, record.state.tip, record.answer)
         conversations.save(db, record.conversation, self._save_state(record.state, db))
 
     def save_without_turns(self, state: State, conversation: Conversation, db: sqlite3.Connection) -> None:

@@ -44,16 +44,18 @@ class Settlement:
     def close(self, visible: list[Part] | None, hidden: tuple[Round, ...], draft: Draft | None) -> Future[None]:
         """`visible` is what the client was given, or None if the reply was never finished."""
         visit, services, lines = self._visit, self._visit.services, self._lines
-        record = None
+        record, parts = None, visible or []
+        words = [part.text for part in parts if part.kind is Kind.PROSE]
         if visit.role is Role.TURN and lines:
             if visible is not None:
                 self._follow_up(hidden, draft)
             reply = "" if visible is None else reply_key(visit.wire, visible)
             record = record_of(visit, reply, status=status_of(visit))
+            if not any(part.kind is Kind.CALL for part in parts):
+                record = replace(record, answer="\n\n".join(words))
             services.lineage.remember(record.state, visit.earlier)
         elif visit.transcript_of and visible:
-            words = "".join(part.text for part in visible if part.kind is Kind.PROSE)
-            services.lineage.expect_handover(words, visit.transcript_of)
+            services.lineage.expect_handover("".join(words), visit.transcript_of)
         whole = partial(services.recorder.save, record) if record else None
         # A request can be tens of megabytes, and the next call brings its turns again.
         bare = partial(services.recorder.save_without_turns, record.state, record.conversation) if record else None

@@ -19,6 +19,11 @@ class StoreError(Exception):
     """The store cannot be used. The message names the file and the cause."""
 
     @property
+    def warning(self) -> str:
+        """For the user of a running proxy."""
+        return f"{self}. Calls go on, but nothing new is folded until it works; see `bili doctor`"
+
+    @property
     def damaged(self) -> bool:
         return getattr(self.__cause__, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
 

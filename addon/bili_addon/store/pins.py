@@ -4,6 +4,8 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
+from bili_addon.store.codec import storable
+
 
 @dataclass(frozen=True)
 class Pin:
@@ -13,7 +15,7 @@ class Pin:
 
 
 def add(db: sqlite3.Connection, project: Path | None, text: str) -> None:
-    db.execute("INSERT OR IGNORE INTO pins (project, text) VALUES (?, ?)", (str(project or ""), text))
+    db.execute("INSERT OR IGNORE INTO pins (project, text) VALUES (?, ?)", (storable(str(project or "")), text))
 
 
 def remove(db: sqlite3.Connection, pin: Pin) -> None:
@@ -26,4 +28,5 @@ def every(db: sqlite3.Connection) -> list[Pin]:
 
 def holding_in(db: sqlite3.Connection, project: Path | None) -> list[Pin]:
     """A project's rules also hold in its subfolders."""
-    return [pin for pin in every(db) if not pin.project or (project and project.is_relative_to(pin.project))]
+    here = project and Path(storable(str(project)))
+    return [pin for pin in every(db) if not pin.project or (here and here.is_relative_to(pin.project))]

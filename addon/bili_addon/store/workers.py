@@ -124,7 +124,7 @@ class Store:
             if error.damaged:
                 self._damaged_as, self.healthy = _revision(self._file), False
             if patient or error.damaged:
-                self._warn(f"{error}. Calls go on, but nothing new is folded until it works; see `bili doctor`")
+                self._warn(error.warning)
             raise
         except Exception as error:
             logger.exception("a fault in bili's use of its store")

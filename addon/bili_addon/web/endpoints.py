@@ -62,7 +62,7 @@ class _Own:
         try:
             stats |= await in_thread(self._ledger)
         except database.StoreError as error:
-            service.activity.warn(f"{error}; see `bili doctor`")
+            service.activity.warn(error.warning)
         return stats | service.activity.snapshot() | {"unmatchedProviders": service.relay.unmatched_providers()}
 
     def _on_disk(self) -> dict[str, Any]:

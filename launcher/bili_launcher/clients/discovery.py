@@ -13,6 +13,7 @@ from itertools import pairwise
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from bili_addon.config.values import is_host
 from bili_addon.transport.addresses import address_of
 from bili_certs.bundle import TRUST_VARIABLES
 from bili_launcher.clients.client import Client
@@ -106,7 +107,7 @@ def _endpoint(key: str, value: str) -> str:
 def _is_url(text: str) -> bool:
     try:
         url = urlsplit(text)
-        valid_host = re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-f:]+", url.hostname or "", re.ASCII)
-        return url.scheme in ("http", "https") and url.port != 0 and bool(valid_host)
+        host = url.hostname or ""
+        return url.scheme in ("http", "https") and url.port != 0 and host.isascii() and is_host(host)
     except ValueError:
         return False

@@ -7,6 +7,8 @@ import click
 from bili_addon.reports import pages, selection, sessions
 from bili_addon.reports.wording import counted
 from bili_addon.store import conversations, removal
+from bili_launcher import lanes
+from bili_launcher.options import say
 from bili_launcher.reporting import json_option, print_json, print_page, store
 
 _NEWEST = 20
@@ -42,7 +44,7 @@ def remove(ids: tuple[str, ...], yes: bool) -> None:
         stored = conversations.recent(db)
         doomed = sessions.listing(db, list(dict.fromkeys(selection.by_prefix(stored, prefix) for prefix in ids)))
     if not yes:
-        if not sys.stdin.isatty():
+        if not (sys.stdin and sys.stdin.isatty()):
             raise click.UsageError("add --yes to delete without being asked")
         print_page(pages.sessions(doomed))
         if not click.confirm(f"Delete {counted(len(doomed), 'conversation')} for good?"):
@@ -50,3 +52,5 @@ def remove(ids: tuple[str, ...], yes: bool) -> None:
     with store() as db:
         removal.remove(db, [each.conversation.id for each in doomed])
     click.echo(f"Deleted {counted(len(doomed), 'conversation')}.")
+    if lanes.instances():
+        say("a client that goes on with a deleted conversation sends all of it again, and it is then stored again")

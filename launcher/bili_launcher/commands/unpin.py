@@ -24,4 +24,4 @@ def command(words: tuple[str, ...]) -> None:
             cause = f"{len(found)} rules match" if found else "no rule matches"
             raise click.ClickException(f"{cause} {named!r}; `bili pins` gives their numbers")
         pins.remove(db, found[0])
-    print_text(f"Unpinned: {found[0].text}")
+    print_text(f"Unpinned {f'in {found[0].project}' if found[0].project else 'everywhere'}: {found[0].text}")

@@ -1,5 +1,6 @@
 """Checks of what a launch starts from: the configuration, the CA, the ports and the clients' own settings."""
 
+import os
 import re
 import shutil
 import ssl
@@ -37,6 +38,7 @@ def settings_and_clients(fix: bool) -> Iterator[Finding]:
     yield from (Finding("config", Verdict.NOTE, notice, "remove or correct the key") for notice in config.notices)
     if config.passthrough:
         yield Finding("config", Verdict.WARNING, "passthrough is on, so nothing is folded", "see `bili config`")
+    yield from _log(config)
     yield _hosts(config)
     yield from _authorities(fix)
     yield from _ports(config)
@@ -45,6 +47,13 @@ def settings_and_clients(fix: bool) -> Iterator[Finding]:
         yield from _client(CLIENTS[name], str(found[name]))
     if not any(found.values()):
         yield Finding("clients", Verdict.NOTE, "no known client is on PATH", "`bili-launch -- COMMAND` runs any other")
+
+
+def _log(config: Config) -> Iterator[Finding]:
+    if file := config.log_path:
+        nearest = next(each for each in (file.absolute(), *file.absolute().parents) if each.exists())
+        if file.is_dir() or not os.access(nearest, os.W_OK) or not (file.exists() or nearest.is_dir()):
+            yield Finding("log", Verdict.WARNING, f"{file} cannot be written", "set logFile to a file that can")
 
 
 def _hosts(config: Config) -> Finding:
