@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from bili_addon.fold import policy, summary
-from bili_addon.fold.actions import Verb, action_of
-from bili_addon.fold.history import Kind, Part, label, numbered_turn, own_words
+from bili_addon.fold import policy, summary, tools
+from bili_addon.fold.actions import Verb, action_of, reads_as_refusal
+from bili_addon.fold.history import Kind, Part, label, numbered_turn
 from bili_addon.fold.meter import Meter
 from bili_addon.fold.prompts import PACKS
 from bili_addon.fold.terms import Prices, Terms
 from bili_addon.fold.view import View
+from bili_addon.fold.wrappers import own_words
 
 STATIC = 12_000
 
@@ -20,7 +21,7 @@ class Conversation(list):
 
     def __init__(self, **terms):
         self.terms = Terms(**{"window": 1_000_000, "static": STATIC} | terms)
-        self.view, self.meter, self.draft = View(PACKS["default"], ()), Meter(), None
+        self.view, self.meter, self.draft = View(PACKS["default"], tools.definitions(PACKS["default"])), Meter(), None
         self.refs, self.folds, self.sizes = [1], [], []
         self.call([Part(Kind.SAID, "The task.")])
 
@@ -119,3 +120,22 @@ def test_calls_are_understood_whatever_the_client_calls_them(tool, arguments, ve
 def test_only_the_clients_own_closed_tags_are_taken_out_of_a_users_words():
     assert own_words("<system-reminder>a</system-reminder> Fix <b>it</b>.") == "Fix <b>it</b>."
     assert own_words("What is <system-reminder> for?") == "What is <system-reminder> for?"
+
+
+@pytest.mark.parametrize(
+    ("result", "refused"),
+    [
+        ("The user rejected permission to use this specific tool call.", True),
+        ("The user doesn't want to proceed with this tool use.", True),
+        ("Could not find the exact text in a.py.", True),
+        ("apply_patch verification failed: no such file", True),
+        ("Exit code: 1", True),
+        ("Found 2 matches of the string to replace.", True),
+        ("Exit code: 0\nSuccess. Updated the following files:\nM not_found.py", False),
+        ("The file /src/error.py has been updated.", False),
+        ("Edit applied successfully.\n\nLSP errors detected in this file", False),
+        ("", False),
+    ],
+)
+def test_a_refused_change_is_known_by_its_words(result, refused):
+    assert reads_as_refusal(result) is refused

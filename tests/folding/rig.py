@@ -13,6 +13,7 @@ from tests.proxy import BILI
 OUR_TOOLS = ["compress", "decompress", "search_context", "acp_status"]
 WINDOW = 40_000
 SMALL = {"compress": {"modelContextLimit": WINDOW}}
+PLAN = Call("todowrite", {"todos": [{"content": "Fix the parser", "status": "in_progress"}]})
 WORDS = "parse render token buffer socket module commit branch cursor schema queue worker retry timeout".split()  # noqa: SIM905
 
 
@@ -64,8 +65,11 @@ class Rig:
 
     def step(self, *replies, agent=None):
         """One call of the client's. The model gives these replies, which may be functions of the prompt."""
-        self._queued = deque(replies)
+        self.queue(*replies)
         return (agent or self.agent).step()
+
+    def queue(self, *replies):
+        self._queued = deque(replies)
 
     def work(self, steps, agent=None):
         for _ in range(steps):

@@ -85,7 +85,7 @@ def check_reasoning_pairs(items):
             seen.clear()  # reasoning belongs to the reply that it is in
         elif item.get("type") == "reasoning" and name:
             seen.add(name)
-            if following.get("role") != "assistant" and not following.get("type", "").endswith(("_call", "reasoning")):
+            if following.get("role") != "assistant" and not following.get("type", "").endswith("_call"):
                 raise Refusal(f"Item '{name}' of type 'reasoning' was provided without its required following item.")
         elif (reasoned := REASONED_ID.fullmatch(name)) and f"rs_{reasoned[1]}" not in seen:
             raise Refusal(f"Item '{name}' was provided without its required 'reasoning' item: 'rs_{reasoned[1]}'.")

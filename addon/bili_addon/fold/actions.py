@@ -23,6 +23,13 @@ _PRINTS_FILE = re.compile(
 )
 _WRITES_FILE = re.compile(r"\bcat\b[^\n>|]{0,40}> *['\"]?([\w~/.][\w/.-]*\.\w+)")
 _LONGEST_COMMAND_HEAD = 400
+_PATH = re.compile(r"\S*[/\\]\S*|\w+\.\w+")
+_OUTCOME = re.compile(
+    r"\b(?:success|applied|updated|created|wrote|written|saved|edited|replaced"
+    r"|(?P<refusal>error|fail|reject|denied|declin|refus|abort|cancel|interrupt|invalid|unable|not\b|cannot|\w+n't"
+    r"|found \w+ (?:matches|occurrences)|exit(?:ed with)?[ _]code\W{1,3}[1-9]))",
+    re.IGNORECASE,
+)
 
 
 class Verb(StrEnum):
@@ -42,6 +49,11 @@ class Action:
     lines: str = ""  # the stretch of the file; empty for all of it
     quoted: str = ""  # the text that an edit replaces
     written: str = ""
+
+    @property
+    def by_shell(self) -> bool:
+        """Whether a command did the writing, and may have gone on to do anything else."""
+        return self.written == self.subject
 
     @property
     def locator(self) -> str:
@@ -65,6 +77,12 @@ def action_of(tool: str, arguments: dict[str, Any]) -> Action:
     if path and _READ_TOOL.search(tool):
         return Action(Verb.READ, path, path, _line_range(arguments))
     return _command(subject) if subject and not path else Action(Verb.RUN, f"{subject} {path}".strip())
+
+
+def reads_as_refusal(result: str) -> bool:
+    """By its first word about the outcome: a change that was made may go on to list errors in the code."""
+    outcome = _OUTCOME.search(_PATH.sub("", result[:300]))
+    return bool(outcome and outcome["refusal"])
 
 
 def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -101,7 +119,9 @@ def _command(command: str) -> Action:
 
 def _patch(patch: str) -> Action:
     paths, lines = _PATCHED_FILE.findall(patch), patch.split("\n")
-    old, new = ("\n".join(line[1:] for line in lines if line.startswith((" ", sign))) for sign in "-+")
+    old = "\n".join(line[1:] for line in lines if line.startswith((" ", "-")))
+    titles = [line for line in lines if _PATCHED_FILE.match(line)][1:]  # or all would pass for the first file's
+    new = "\n".join(line if line in titles else line[1:] for line in lines if line[:1] in (" ", "+") or line in titles)
     return Action(Verb.EDIT, ", ".join(paths), paths[0], quoted=old, written=new)
 
 

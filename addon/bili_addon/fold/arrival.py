@@ -10,6 +10,7 @@ from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import View
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
+_REPEAT = "[Exactly the same output as the earlier call"
 _OVERSIZE_SHARE, _EXCERPT_SHARE = 0.6, 1 / 6  # of the room
 _LEAST_OVERSIZE = 3000  # tokens
 
@@ -24,6 +25,21 @@ def received(history: History, view: View, index: int, terms: Terms) -> View:
     return view.treating(index, replace(treatment, edits=edits)) if edits != treatment.edits else view
 
 
+def without_lost_twins(history: History, view: View) -> View:
+    """A client that clears old results may have cleared the one that a repeat points to."""
+    for index in view.shown(len(history)):
+        treatment = view.treatment(index)
+        lost = {
+            part.key
+            for part in (history[index].parts if treatment.edits else ())
+            if treatment.edits.get(part.key, "").startswith(_REPEAT) and not _twin(history, view, index, part.text)
+        }
+        if lost:
+            edits = {key: text for key, text in treatment.edits.items() if key not in lost}
+            view = view.treating(index, replace(treatment, edits=edits))
+    return view
+
+
 def _shorter(history: History, view: View, index: int, exchange: Exchange, terms: Terms) -> str | None:
     result = exchange.result
     if result.media or result.stateful:
@@ -32,7 +48,7 @@ def _shorter(history: History, view: View, index: int, exchange: Exchange, terms
         return excerpt(result, terms.weight(terms.room * _EXCERPT_SHARE))
     if result.weight > BULK_WEIGHT and (twin := _twin(history, view, index, result.text)):
         origin = f"{twin.result.tool} {clip(twin.action.locator, 200)}".strip()
-        return f"[Exactly the same output as the earlier call `{origin}` above; also in {label(result.ref)}]"
+        return f"{_REPEAT} `{origin}` above; also in {label(result.ref)}]"
     if exchange.action.verb is Verb.RUN and "\x1b" in result.text:  # a file's escapes are content
         return _COLOURS.sub("", result.text) or None
     return None

@@ -39,15 +39,22 @@ def squeeze(
 
 def without_media(history: History, view: View, terms: Terms) -> View:
     """For a provider that refuses the body's size in bytes: all media but the newest turn's go in one batch."""
-    holding = [turn for turn in view.shown(len(history)) if _media(history, view, turn)]
+    holding = [turn for turn in view.shown(len(history)) if _media(history, view, turn) or _recalled_media(view, turn)]
+    if not holding:
+        return view
     for turn in [turn for turn in holding if turn < len(history) - 1] or holding:
         stubs = {part.key: stub(part, part.tool or "from the user") for part in _media(history, view, turn)}
-        view = _editing(view, turn, stubs)
-    return (
-        replace(view, folds=view.folds + 1, bare=len(history) if terms.binds_thinking else view.bare)
-        if holding
-        else view
-    )
+        view = _editing(_answering(view, turn, _without_recalled_media), turn, stubs)
+    return replace(view, folds=view.folds + 1, bare=len(history) if terms.binds_thinking else view.bare)
+
+
+def _recalled_media(view: View, turn: int) -> bool:
+    return any(answer.media for round_ in view.treatment(turn).rounds for answer in round_.answers)
+
+
+def _without_recalled_media(answer: Part) -> Part:
+    note = "\n[Its media was removed for room.]" if answer.media else ""
+    return replace(answer, text=answer.text + note, media=())
 
 
 def _media(history: History, view: View, turn: int) -> list[Part]:
@@ -78,17 +85,19 @@ def _capped(history: History, view: View, turn: int, ceiling: int) -> View:
             edits[part.key] = stubs.get(part.key, json.dumps({}))
         else:
             edits[part.key] = stub(part, part.tool or "from the user") if part.media else excerpt(part, ceiling)
-    rounds = tuple(
-        replace(round_, answers=tuple(_short(answer, ceiling) for answer in round_.answers))
-        for round_ in treatment.rounds
-    )
-    return _editing(view.treating(turn, replace(treatment, rounds=rounds)), turn, edits)
+    return _editing(_answering(view, turn, lambda answer: _short(answer, ceiling)), turn, edits)
 
 
 def _short(answer: Part, ceiling: int) -> Part:
     if answer.weight <= max(ceiling, BULK_WEIGHT):
         return answer
     return replace(answer, text=answer.text[:ceiling] + "\n[Cut for room. Call again for a smaller part.]", media=())
+
+
+def _answering(view: View, turn: int, changed: Callable[[Part], Part]) -> View:
+    treatment = view.treatment(turn)
+    rounds = tuple(replace(round_, answers=tuple(map(changed, round_.answers))) for round_ in treatment.rounds)
+    return view.treating(turn, replace(treatment, rounds=rounds))
 
 
 def _editing(view: View, turn: int, edits: dict[str, str]) -> View:

@@ -1,20 +1,55 @@
-"""The client's own compaction: the transcript that it asks to have summarised, and the history that follows."""
+"""Reading what a client does to its history: flattening it, opening anew on a summary, or respelling it."""
 
 import re
 from collections.abc import Iterable
 
-from bili_addon.fold.history import Kind, Turn, own_words, weigh
+from bili_addon.fold.history import History, Kind, Turn, weigh
 from bili_addon.fold.view import View
+from bili_addon.fold.wrappers import own_words
 
 _SHORTEST_MARK, _LONGEST_MARK = 24, 80
 _OPENING_SHARE = 0.15
+_MOST_MARKS = 5
+_SHORTEST_SUMMARY = 600  # characters
 _SHARED_WORDS = 0.6
 
 
 def is_transcript(text: str, samples: Iterable[Turn]) -> bool:
     """Whether the text quotes most of these turns."""
     marks = [mark for turn in samples if (mark := _mark(turn))]
-    return len(marks) > 1 and 2 * sum(mark in text for mark in marks) > len(marks)
+    return len(marks) > 1 and quotes_most(text, marks)
+
+
+def quotes_most(text: str, marks: list[str]) -> bool:
+    return 2 * sum(mark in text for mark in marks) > len(marks)
+
+
+def marks_of(summary: str) -> list[str]:
+    """Its last lines, since clients cut off the model's deliberation before it."""
+    lines = (line.strip() for line in summary.split("\n"))
+    marks = [line[:_LONGEST_MARK] for line in lines if len(line) >= _SHORTEST_MARK][-_MOST_MARKS:]
+    return marks if sum(map(len, marks)) >= _LONGEST_MARK // 2 else []
+
+
+def opening_text(history: History) -> str:
+    """Where a summary may be. Some clients give it as the model's first reply."""
+    return "\n".join(part.text for turn in range(min(len(history), 2)) for part in history[turn].parts)
+
+
+def could_be_summary(history: History) -> bool:
+    said = sum(len(own_words(part.text)) for part in history[0].of(Kind.SAID))
+    return len(history) > 1 or bool(history[0].of(Kind.OPAQUE)) or said >= _SHORTEST_SUMMARY
+
+
+def same_work(turn: Turn, other: Turn, results: bool) -> bool:
+    """Whether two turns differ only in what clients respell: prose, reasoning, ids, and their own notices."""
+
+    def work(turn: Turn) -> tuple[object, ...]:
+        said = "".join(own_words(part.text) for part in turn.of(Kind.SAID)).split()
+        output = [part.text.strip() for part in turn.of(Kind.RESULT) if results]
+        return "".join(said), [(part.tool, part.arguments) for part in turn.of(Kind.CALL)], output
+
+    return work(turn) == work(other)
 
 
 def rewords(opening: Turn, before: Turn) -> bool:

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from bili_addon.fold.actions import Verb
-from bili_addon.fold.history import Kind, Part, label, own_words, span, weigh
+from bili_addon.fold.history import Kind, Part, Turn, label, span, weigh
 from bili_addon.fold.stubs import clip, stub
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import Block, Holds, Section
 from bili_addon.fold.working_set import Holding
+from bili_addon.fold.wrappers import as_typed, interjection
 
 type Head = tuple[Section, ...]
 
@@ -35,8 +36,18 @@ def preface(fold: int, has_tools: bool) -> Section:
     return Section(Holds.NOTE, _PREFACE.format(recall=_RECALL if has_tools else "."), fold)
 
 
-def words(part: Part, fold: int, terms: Terms) -> Section:
-    said = own_words(part.text)
+def words_in(turn: Turn, fold: int, terms: Terms) -> list[Section]:
+    """The user's messages, and the places in time of those that must stay inside a tool's result."""
+    places = [
+        Section(Holds.POINTER, f"[A message came at the end of the result {label(part.ref)}]", fold, part.ref, part.ref)
+        for part in turn.of(Kind.RESULT)
+        if interjection(part.text)
+    ]
+    return places + [_words(part, fold, terms) for part in turn.of(Kind.SAID)]
+
+
+def _words(part: Part, fold: int, terms: Terms) -> Section:
+    said = as_typed(part.text)
     if part.media or weigh(said) > terms.weight(terms.room * _LONGEST_MESSAGE_SHARE):
         return Section(Holds.POINTER, stub(part, "from the user"), fold, part.ref, part.ref)
     return Section(Holds.WORDS, f"[User, {label(part.ref)}]\n{said}", fold, part.ref, part.ref)

@@ -1,26 +1,20 @@
 """A read-only description of the client's history: turns, their parts and the refs that name them."""
 
 import json
-import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Protocol
 
-from bili_addon.fold.actions import Action, action_of, leaves
+from bili_addon.fold.actions import Action, Verb, action_of, leaves, reads_as_refusal
+from bili_addon.fold.wrappers import own_words
 
 type Json = dict[str, Any]
 
 # Sizes are kept as weights, which are bytes of text: how many tokens those make depends on the model.
 WEIGHT_PER_MEDIA_TOKEN = 3
 _FRAMING_WEIGHT = 10
-
-_CLIENT_TAGS = (
-    "system-reminder|environment_context|environment_details|session_context|user_instructions|turn_aborted|"
-    "current_datetime|system"
-)
-_CLIENT_TAG = re.compile(f"<({_CLIENT_TAGS})>")
 
 
 class Kind(StrEnum):
@@ -79,6 +73,12 @@ class Exchange:
     call: Part
     result: Part
     action: Action
+
+    @cached_property
+    def failed(self) -> bool:
+        """Only some protocols flag a failure, and a change that was refused must never be shown as made."""
+        changes = self.action.verb in (Verb.WRITE, Verb.EDIT) and not self.action.by_shell
+        return self.result.failed or (changes and reads_as_refusal(self.result.text))
 
 
 @dataclass
@@ -142,21 +142,6 @@ def label(ref: int) -> str:
 
 def span(first: int, last: int) -> str:
     return f"{label(first)}–{label(last)}"
-
-
-def own_words(text: str) -> str:
-    """A user message without what the client wrapped in tags of its own."""
-    pieces, start, unclosed = [], 0, set()
-    for opening in _CLIENT_TAG.finditer(text):
-        if opening.start() < start or opening[1] in unclosed:
-            continue
-        end = text.find(f"</{opening[1]}>", opening.end())
-        if end < 0:
-            unclosed.add(opening[1])
-        else:
-            pieces.append(text[start : opening.start()])
-            start = end + len(opening[1]) + 3
-    return "".join([*pieces, text[start:]]).strip()
 
 
 def user_part(text: str) -> Part:

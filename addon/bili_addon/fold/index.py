@@ -15,7 +15,7 @@ def extended(index: tuple[Entry, ...], turns: Iterable[Turn], weight: int) -> tu
     entries = {entry.subject: entry for entry in index}
     for exchange in (exchange for turn in turns for exchange in turn.exchanges):
         action, result = exchange.action, exchange.result
-        if action.path and not result.failed:
+        if action.path and not exchange.failed:
             earlier = entries.pop(action.path, Entry(action.path, {}))
             ref = result.ref if action.verb is Verb.READ else exchange.call.ref
             whole = action.verb is Verb.WRITE or (action.verb is Verb.READ and not (action.lines and earlier.outline))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+MODEST_OUTPUT_LIMIT = 8192  # tokens that any model may be asked for
 _PRIOR_TOKENS = 4000  # how much evidence the starting ratio is worth
 _MEMORY = 0.98
 _LEAST_RATIO, _MOST_RATIO = 1.0, 6.0
@@ -28,6 +29,7 @@ class Meter:
     checkpoint_at: int = 0
     rules_at: int = 0
     recalled: tuple[str, ...] = ()
+    recall_from: int = 0  # the first ref that is surely this line's own, if earlier ones may be another's
 
     unbilled_fold: tuple[str, int, int] | None = None  # step, size before and after; until a call is answered
     raw_weight: int = 0  # of the client's whole history
@@ -60,4 +62,5 @@ class Meter:
         """Another model counts differently."""
         if model == self.model:
             return self
-        return replace(self, model=model, measured=False, grown_weight=0, grown_tokens=0, uncached=0, output_limit=0)
+        meter = replace(self, model=model, output_limit=min(self.output_limit, MODEST_OUTPUT_LIMIT))
+        return replace(meter, measured=False, grown_weight=0, grown_tokens=0, uncached=0)

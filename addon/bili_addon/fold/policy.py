@@ -35,6 +35,7 @@ class Moment:
     draft: Draft | None = None  # the answer to `meter.asked`
     pending: bool = False  # that answer is still being written
     cold: bool = False  # the provider has no cache of this conversation
+    rewritten: bool = False  # the client has changed what it sent before
     ordered: bool = False  # the user asked for a fold
     checkpoint_every: int = 0
 
@@ -80,6 +81,8 @@ def fit(moment: Moment, limit: int | None = None) -> Plan:
 def _arrived(moment: Moment) -> Moment:
     """Take in the new turn, and the outcome of the last request for a summary."""
     history, view, meter, draft = moment.history, moment.view, moment.meter, moment.draft
+    if moment.rewritten:
+        view = arrival.without_lost_twins(history, view)
     if len(history) > 1:
         view = arrival.received(history, view, len(history) - 1, moment.terms)
     if draft and not draft.blocks:
@@ -95,7 +98,8 @@ def _arrived(moment: Moment) -> Moment:
 def _by_price(moment: Moment, prospect: Prospect) -> Plan:
     history, view, terms, meter, draft = moment.history, moment.view, moment.terms, moment.meter, moment.draft
     wanted = moment.ordered or bool(draft and draft.requested)
-    free = moment.cold and prospect.worthwhile and not prospect.young
+    # With no tools there is no recall, so stubs would lose what still fits.
+    free = moment.cold and prospect.worthwhile and not prospect.young and bool(view.tools)
     due = prospect.is_open(meter.rent)
     if draft and (wanted or free or (due and _is_current(moment, draft))):
         depth = Depth(_stubs_room(moment)) if free or moment.ordered else Depth()

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable
 
 from bili_addon.fold.archive import Archive
-from bili_addon.fold.history import History, Kind, own_words
+from bili_addon.fold.history import History, Kind
 from bili_addon.fold.prompts import FROM_US
 from bili_addon.fold.search import Hit, listed, search
 from bili_addon.fold.view import View
+from bili_addon.fold.wrappers import own_words
 
 _CANDIDATE = re.compile(r"`([^`\n]{6,80})`|[「“]([^」”\n]{4,40})[」”]|([A-Za-z_][A-Za-z0-9_./-]{4,120}[A-Za-z0-9])")
 _DISTINCTIVE = re.compile(r"[a-z0-9]_[a-z]|[A-Z0-9]_[A-Z]|[a-z][A-Z]|[A-Za-z]-?\d\d|\w\w\.[a-z]{1,4}$|/.*/")
@@ -34,15 +35,19 @@ def names(history: History, view: View, recalled: Iterable[str]) -> list[str]:
     return [name for name in dict.fromkeys(map(str.lower, found)) if name not in visible and name not in recalled]
 
 
-def notice(archive: Archive, wanted: list[str], before_ref: int) -> tuple[list[str], str]:
-    """The names that were found in history before `before_ref`, and a notice with their best lines."""
+def notice(archive: Archive, wanted: list[str], refs: range) -> tuple[list[str], str]:
+    """The names that were found within these refs, and a notice with their best lines."""
     found: list[str] = []
     hits: list[Hit] = []
     for name in wanted[: 3 * _MOST_NAMES]:
         lines = search(archive, f'"{name}"', 3 * _LINES_A_NAME)
-        lines = [hit for hit in lines if hit.ref[0] == "b" or int(hit.ref[1:]) < before_ref][:_LINES_A_NAME]
+        lines = [hit for hit in lines if _is_within(hit, refs)][:_LINES_A_NAME]
         more = hits + [hit for hit in lines if hit.text not in {known.text for known in hits}]
         if lines and len(found) < _MOST_NAMES and len(listed(more)) <= _LONGEST:
             found, hits = [*found, name], more
     title = f"{FROM_US} Folded history has these lines on what the message above names:]"
     return found, f"{title}\n{listed(hits)}" if hits else ""
+
+
+def _is_within(hit: Hit, refs: range) -> bool:
+    return refs.start == 0 if hit.ref[0] == "b" else int(hit.ref[1:]) in refs

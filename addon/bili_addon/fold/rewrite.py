@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from bili_addon.fold import arrival, head, index, working_set, zones
 from bili_addon.fold.history import History, Kind
-from bili_addon.fold.stubs import stubbed
+from bili_addon.fold.stubs import moved_to_head, stubbed
 from bili_addon.fold.summary import Draft
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import Section, Treatment, View
@@ -40,7 +40,8 @@ def rewrite(history: History, view: View, terms: Terms, depth: Depth, draft: Dra
     # A read stays where it is, as the result of a tool. The model's own code moves to the head, which stays cached.
     spared = _sparing(standing, [holding for holding in staying if not holding.written])
     kept = tuple(sorted(turn for turn in spared if turn < cut))
-    treatments |= {turn: Treatment(stubbed(history[turn], spared[turn])) for turn in kept}
+    for turn in kept:
+        treatments[turn] = Treatment(moved_to_head(history[turn], spared[turn]) | stubbed(history[turn], spared[turn]))
     treatments |= {0: view.treatments[0]} if 0 in view.treatments else {}
     code = [holding for holding in staying if holding.written and holding.turn < cut]
     sections = head.with_code(_grown_head(history, view, terms, draft, cut), view.folds + 1, code, files.replaced)
@@ -53,11 +54,21 @@ def rewrite(history: History, view: View, terms: Terms, depth: Depth, draft: Dra
         cut=cut,
         kept=kept,
         covered=max(covered, cut),
-        bare=len(history) if terms.binds_thinking else view.bare,
+        bare=_bare(history, view, treatments, [*kept, *range(cut, recent)], terms),
         next_block=draft.blocks[-1].number + 1 if draft else view.next_block,
         treatments=treatments,
     )
     return _with_recent(history, view, folded, terms)
+
+
+def _bare(history: History, view: View, treatments: dict[int, Treatment], old: list[int], terms: Terms) -> int:
+    """Without its hidden rounds, a turn holds reasoning that has lost the call that it led to."""
+    if terms.binds_thinking:
+        return len(history)
+    unpaired = [
+        turn for turn in old if view.treatment(turn).rounds and turn in treatments and not treatments[turn].rounds
+    ]
+    return max(view.bare, max(unpaired) + 1) if unpaired and terms.pairs_thinking else view.bare
 
 
 def _sparing(standing: Spared, holdings: list[Holding]) -> Spared:
@@ -97,7 +108,7 @@ def _stubbed(
 def _grown_head(history: History, view: View, terms: Terms, draft: Draft | None, cut: int) -> tuple[Section, ...]:
     fold = view.folds + 1
     sections = view.head or (head.preface(fold, bool(view.tools)),)
-    added = [head.words(part, fold, terms) for turn in range(view.cut, cut) for part in history[turn].of(Kind.SAID)]
+    added = [section for turn in range(view.cut, cut) for section in head.words_in(history[turn], fold, terms)]
     for block in draft.blocks if draft else ():
         if block.sources:
             sections = head.with_distilled(sections, block, fold)

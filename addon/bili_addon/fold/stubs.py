@@ -6,6 +6,7 @@ from typing import Any
 
 from bili_addon.fold.actions import Verb
 from bili_addon.fold.history import Exchange, Kind, Part, Turn, label
+from bili_addon.fold.wrappers import interjection
 
 BULK_WEIGHT = 480  # below this a stub saves too little
 _LONGEST_ARGUMENT = 160
@@ -39,7 +40,7 @@ def stubbed(turn: Turn, spare: frozenset[int] = frozenset()) -> dict[str, str]:
     for exchange in turn.exchanges:
         call, result = exchange.call, exchange.result
         if result.weight > BULK_WEIGHT and result.ref not in spare and not result.stateful:
-            edits[result.key] = result_stub(exchange)
+            edits[result.key] = f"{result_stub(exchange)}\n{interjection(result.text)}".rstrip()
         keep = exchange.action.written if call.ref in spare else ""
         if call.weight > BULK_WEIGHT and (keep or call.ref not in spare) and not result.stateful:
             arguments = _shortened(call.arguments, keep)
@@ -52,6 +53,12 @@ def stubbed(turn: Turn, spare: frozenset[int] = frozenset()) -> dict[str, str]:
         if (part.media or (part.kind is Kind.REMINDER and part.weight > BULK_WEIGHT)) and part.ref not in spare:
             edits[part.key] = stub(part, "from the client" if part.kind is Kind.REMINDER else "from the user")
     return edits
+
+
+def moved_to_head(turn: Turn, spare: frozenset[int]) -> dict[str, str]:
+    """Edits for a turn that stays behind the head. Repeated there, an old order would follow the one that ended it."""
+    said = (part for part in turn.of(Kind.SAID) if part.ref not in spare)
+    return {part.key: f"[The user's message {label(part.ref)} is in the folded history above]" for part in said}
 
 
 def result_stub(exchange: Exchange) -> str:

@@ -31,6 +31,7 @@ class Terms:
     prices: Prices = Prices()
     bytes_per_token: float = 2.8
     binds_thinking: bool = False  # a fold voids the thinking that exists
+    pairs_thinking: bool = False  # thinking is refused without the call or message that it led to
     pressure_share: float = 0.75
     emergency_share: float = 0.95
     growth_step: int | None = None

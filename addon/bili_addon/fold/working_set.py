@@ -87,7 +87,7 @@ def _holdings(history: History, view: View) -> list[Holding]:
         for exchange in history[index].exchanges:
             if name := file_name(exchange.action.path):
                 touched[name] = max(exchange.result.ref, touched.get(name, 0))
-                if not exchange.result.failed:
+                if not exchange.failed:
                     _mark_replaced(by_name[name], exchange)
                     by_name[name] += _held_by(exchange, index, view)
     now = history.ref_at(len(history))
@@ -102,7 +102,7 @@ def _held_by(exchange: Exchange, index: int, view: View) -> list[Holding]:
     if action.verb is Verb.READ and result.key not in view.treatment(index).edits and not result.media:
         return [Holding(action.verb, action.path, result.text, result.ref, index, action.lines)]
     # What a shell command wrote is seldom quoted: such agents edit by writing again.
-    if len(action.written) >= _SHORTEST_CODE and action.written != action.subject and index >= view.cut:
+    if len(action.written) >= _SHORTEST_CODE and not action.by_shell and index >= view.cut:
         return [Holding(action.verb, action.path, action.written, exchange.call.ref, index)]
     return []
 

@@ -1,13 +1,17 @@
 """What a fold must leave alone, short of an emergency."""
 
+import re
 from fnmatch import fnmatchcase
 
 from bili_addon.fold.actions import Verb
 from bili_addon.fold.history import Exchange, History, Turn
+from bili_addon.fold.stubs import BULK_WEIGHT
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import View
+from bili_addon.fold.wrappers import interjection
 
-_STANDING_SHARE = 0.25  # of the room, for skills and for instructions that the client added on the way
+_STANDING_SHARE = 0.25  # of the room, for skills and for instructions that came on the way
+_FIGURE = re.compile(r"\d[\d,.-]{2,}")  # a countdown or a date is the same instruction each time
 
 
 def recent_start(history: History, view: View, terms: Terms, ahead: int = 0) -> int:
@@ -42,9 +46,13 @@ def standing(history: History, shown: list[int], terms: Terms, optional: bool = 
 
 def _series(turn: Turn, terms: Terms) -> list[tuple[object, set[int], int]]:
     """Things of which the newest stays: what names the series, the refs, and the weight that counts to the share."""
-    found: list[tuple[object, set[int], int]] = [(part.text or part.tool, {0}, part.weight) for part in turn.rules]
+    found: list[tuple[object, set[int], int]] = [
+        (_FIGURE.sub("", part.text) or part.tool, {0}, part.weight + _stubbed_weight(turn)) for part in turn.rules
+    ]
     for exchange in turn.exchanges:
         call, result, verb = exchange.call, exchange.result, exchange.action.verb
+        if said := interjection(result.text):
+            found.append((result.ref, {0}, len(said) + _stubbed_weight(turn)))
         if terms.protected_tools and _matches(exchange, terms.protected_tools):
             found.append((call.ref, {call.ref, result.ref}, 0))
         elif terms.protected_latest_tools and _matches(exchange, terms.protected_latest_tools):
@@ -54,6 +62,11 @@ def _series(turn: Turn, terms: Terms) -> list[tuple[object, set[int], int]]:
         elif verb is Verb.SKILL:  # some clients put the skill's text beside the result
             found.append(((verb, exchange.action.subject), {part.ref for part in turn.parts}, turn.weight))
     return found
+
+
+def _stubbed_weight(turn: Turn) -> int:
+    """Roughly what it costs to keep a turn for the sake of one part."""
+    return sum(min(part.weight, BULK_WEIGHT) for part in turn.parts if part.numbered)
 
 
 def _matches(exchange: Exchange, patterns: tuple[str, ...]) -> bool:

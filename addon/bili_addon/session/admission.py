@@ -28,13 +28,13 @@ async def admit(services: Services, call: Call, request: Request) -> Visit:
     name = wire.model(fields, call.url)
     model = await services.models.describe(call, name, services.config.compress_for(call.url, call.intercepted, name))
     named = caller.conversation(request, call.headers, services.config.session_header)
-    earlier = await services.lineage.find(history, named)
+    earlier = await _earlier(services, request, model, named)
     role = _role(call, request, model, earlier)
     if role is Role.UNTOUCHED:
         nobody = replace(_NOBODY, mark=Mark(named or "", b"", b""))
         return Visit(services, call, request, model, nobody, role, bool(named))
     if earlier is None:
-        earlier = await services.lineage.begin(history, named, _first_view(services, model, request))
+        earlier = await services.succession.begin(history, named, _first_view(services, model, request))
     elif request.tools and not earlier.view.tools:
         view = replace(earlier.view, tools=tools.definitions(earlier.view.pack))
         earlier = replace(earlier, view=_after_new_prefix(view, model, request))
@@ -42,6 +42,16 @@ async def admit(services: Services, call: Call, request: Request) -> Visit:
     if role is Role.TURN:
         services.reader.remember(request)
     return Visit(services, call, request, model, earlier, role, bool(named))
+
+
+async def _earlier(services: Services, request: Request, model: Model, named: str | None) -> State | None:
+    history = request.history
+    found = await services.lineage.find(history, named)
+    known_turns = found.meter.turns if found else 1
+    if not request.tools or len(history) <= known_turns + 1:
+        return found
+    heir = await services.succession.respelled(history, named, known_turns)
+    return replace(heir, view=_after_new_prefix(heir.view, model, request)) if heir else found
 
 
 def _role(call: Call, request: Request, model: Model, earlier: State | None) -> Role:

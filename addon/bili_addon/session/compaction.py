@@ -18,7 +18,7 @@ async def shorten_transcript(visit: Visit, limit: int | None) -> None:
     if visit.named and visit.size() < (limit or visit.model.window) // 2:
         return
     named = visit.conversation if visit.named else None
-    visit.transcript_of = visit.transcript_of or await visit.services.lineage.flattened_in(part.text, named)
+    visit.transcript_of = visit.transcript_of or await visit.services.succession.flattened_in(part.text, named)
     if not visit.transcript_of or not limit:
         return
     visit.prior_ratio = visit.transcript_of.meter.bytes_per_token(visit.model.usual_bytes_per_token)

@@ -98,8 +98,8 @@ class HiddenLoop:
         self._bill(reply)
         last_chance, warned = self._extras.forbid_tools, self._answers.warned
         answers = await self._answers.to(ours, reply.cut_off, self._extras) if ours else []
-        for call in ours:
-            if call.text:  # providers refuse to take back arguments that are not JSON
+        for call in parts:
+            if call.kind is Kind.CALL and call.text:  # providers refuse to take back arguments that are not JSON
                 self._wire.replace(reply.messages[call.place[0]], call.place[1], call, json.dumps({}))
         messages = tuple(dump(message).decode() for message in reply.messages)
         round_ = Round(messages, tuple(answers), sum(call.weight for call in ours))

@@ -1,25 +1,25 @@
 """Finding the state that a request continues."""
 
-import secrets
 import sqlite3
-from collections import OrderedDict, deque
+from collections import OrderedDict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import batched
 
 from bili_addon.fold import handover
 from bili_addon.fold.history import Kind
-from bili_addon.fold.meter import Meter
 from bili_addon.fold.view import View
-from bili_addon.store import conversations, originals, states
+from bili_addon.store import states
 from bili_addon.store.database import StoreError
+from bili_addon.store.originals import Originals
 from bili_addon.store.states import Mark, State
 from bili_addon.store.workers import MOST_OWED, Store
 from bili_addon.wire.echo import Echo, has_unique_id
 from bili_addon.wire.transcript import Transcript
 
-_TRANSCRIPT_CANDIDATES, _TRANSCRIPT_SAMPLES = 8, 12
-_HANDOVER_MARK = 200
 _MOST_PASSED = 64
+_TURNS_COMPARED_AT_ONCE = 100
 
 
 class Lineage:
@@ -28,7 +28,6 @@ class Lineage:
         self._capacity = capacity
         self._recent: OrderedDict[bytes, dict[Mark, State]] = OrderedDict()
         self._passed: OrderedDict[bytes, None] = OrderedDict()  # those of `_recent` that have been continued
-        self._handovers: deque[tuple[str, State]] = deque(maxlen=16)
 
     async def find(self, history: Transcript, named: str | None) -> State | None:
         """The state after the newest reply in the history that we know."""
@@ -41,37 +40,6 @@ class Lineage:
         with suppress(StoreError):
             return await self._store.read(lambda db: self._search(db, history, named))
         return self._search(None, history, named)
-
-    async def begin(self, history: Transcript, named: str | None, view: View) -> State:
-        """A new history. If it follows the client's own compaction, its refs and search carry on from the old one."""
-        before = await self._latest(history, named) if named else self._handed_over(history)
-        mark = Mark(named or (before.mark.conversation if before else secrets.token_hex(6)), b"", b"")
-        if before is None:
-            return State(mark, secrets.token_bytes(8), 1, 1, b"", view, Meter())
-        view = replace(view, next_block=before.view.next_block)
-        return State(mark, secrets.token_bytes(8), before.next_ref, before.next_ref, before.tip, view, Meter())
-
-    async def flattened_in(self, text: str, named: str | None) -> State | None:
-        """The conversation that this text is a transcript of."""
-
-        def search(db: sqlite3.Connection) -> State | None:
-            recent = conversations.recent(db, _TRANSCRIPT_CANDIDATES)
-            for name in [named] if named else [row.id for row in recent if not row.named]:
-                if state := states.latest(db, name):
-                    older = state.meter.turns * 2 // 3 + 1  # clients leave the newest turns out
-                    positions = list(range(0, older, max(1, older // _TRANSCRIPT_SAMPLES)))
-                    if handover.is_transcript(text, originals.Originals(db, state.tip).at(positions).values()):
-                        return state
-            return None
-
-        with suppress(StoreError):
-            return await self._store.read(search)
-        return None
-
-    def expect_handover(self, summary: str, state: State) -> None:
-        """With no session id, the summary itself is what links the client's next history to this one."""
-        if len(words := summary.strip()[:_HANDOVER_MARK]) >= _HANDOVER_MARK // 5:
-            self._handovers.appendleft((words, state))
 
     def remember(self, state: State, earlier: State) -> None:
         """States that have been continued go first, so that a busy conversation pushes out no idle one."""
@@ -86,27 +54,10 @@ class Lineage:
         while len(self._recent) > self._capacity + most_passed:
             self._recent.popitem(last=False)
 
-    async def _latest(self, history: Transcript, named: str) -> State | None:
-        """The conversation's newest state, unless the user has gone back to its first message and edited that."""
-        remembered = (state for marks in reversed(self._recent.values()) for state in marks.values())
-        in_memory = next((state for state in remembered if state.mark.conversation == named), None)
-
-        def latest(db: sqlite3.Connection) -> State | None:
-            state = in_memory or states.latest(db, named)
-            if state and state.base_ref == 1 and len(history) == 1:
-                opening = originals.Originals(db, state.tip).at([0])
-                return None if opening and handover.rewords(history[0], opening[0]) else state
-            return state
-
-        if in_memory:
-            await self._store.caught_up()
-        with suppress(StoreError):
-            return await self._store.read(latest)
-        return in_memory
-
-    def _handed_over(self, history: Transcript) -> State | None:
-        opening = "\n".join(part.text for part in history[0].parts) if self._handovers else ""
-        return next((state for words, state in self._handovers if words in opening), None)
+    def remembered(self, conversation: str) -> Iterator[State]:
+        """Newest first."""
+        for marks in reversed(self._recent.values()):
+            yield from (state for state in reversed(marks.values()) if state.mark.conversation == conversation)
 
     def _search(self, db: sqlite3.Connection | None, history: Transcript, named: str | None) -> State | None:
         for depth in reversed(range(len(history))):
@@ -115,7 +66,24 @@ class Lineage:
             if mark := _best(history, depth, [*stored, *in_memory], named):
                 state = in_memory.get(mark) or (states.load(db, stored[mark]) if db else None)
                 return _continued(history, state, named) if state else None
+            # Under another session id, call ids alone do not make a history a fork: the work must be the same too.
+            if db and named and (mark := _best(history, depth, list(stored), None)):
+                state = states.load(db, stored[mark])
+                if state and retells(db, history, state, results=True):
+                    return _continued(history, state, named)
         return None
+
+
+def retells(db: sqlite3.Connection, history: Transcript, state: State, results: bool) -> bool:
+    """Whether the history holds all of the state's work, however the client has respelled it."""
+    if state.meter.turns > len(history):
+        return False
+    archive = Originals(db, state.tip)
+    for positions in batched(reversed(range(state.meter.turns)), _TURNS_COMPARED_AT_ONCE):
+        stored = archive.at(list(positions))
+        if not all(at in stored and handover.same_work(history[at], stored[at], results) for at in positions):
+            return False
+    return True
 
 
 def _echo(history: Transcript, position: int) -> Echo:

@@ -35,8 +35,9 @@ async def _recall(visit: Visit) -> None:
     names = recall.names(history, visit.view, visit.meter.recalled) if last else []
     if not names:
         return
+    refs = range(visit.meter.recall_from, history.ref_at(last))
     with suppress(StoreError):
-        found, notice = await consult(visit, lambda archive: recall.notice(archive, names, history.ref_at(last)))
+        found, notice = await consult(visit, lambda archive: recall.notice(archive, names, refs))
         if found:
             visit.view = visit.view.noting(last, notice)
             visit.meter = replace(visit.meter, recalled=(*visit.meter.recalled, *found)[-_MOST_RECALLED:])

@@ -7,6 +7,7 @@ from dataclasses import replace
 from bili_addon import vocabulary
 from bili_addon.fold import policy
 from bili_addon.fold.history import Kind, Part
+from bili_addon.fold.meter import MODEST_OUTPUT_LIMIT
 from bili_addon.fold.policy import Moment, Plan
 from bili_addon.session.adoption import adopt
 from bili_addon.session.compaction import shorten_transcript
@@ -21,7 +22,6 @@ from bili_addon.wire import caller
 _MANY_TURNS = 200  # planning over more than this runs off the event loop
 _LONG_UNREPORTED, _SAMPLE_TURNS = 200_000, 200
 _GPT_BYTES_PER_TOKEN = 3.3
-_STARVED_LIMIT = 8192
 
 
 async def prepare(visit: Visit) -> None:
@@ -80,7 +80,7 @@ async def _calibrate(visit: Visit) -> None:
 def _restore_output_limit(visit: Visit) -> None:
     """Some clients take what their own history leaves of the window as the limit of the reply."""
     asked, usual = visit.request.envelope.output_limit, visit.meter.output_limit
-    if visit.view.folds and visit.wire.reserves_output and 0 < asked < min(usual, _STARVED_LIMIT):
+    if visit.view.folds and visit.wire.reserves_output and 0 < asked < min(usual, MODEST_OUTPUT_LIMIT):
         terms = visit.terms()
         if terms.tokens(visit.history.spans[-1].weight) + usual > terms.window:
             visit.output_limit = max(asked, min(usual, (terms.window - visit.size()) // 2))

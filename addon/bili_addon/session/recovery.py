@@ -19,8 +19,13 @@ async def recover(visit: Visit, status: int, refusal: str, mid_reply: bool) -> b
     turns = len(visit.history) + mid_reply
     if errors.refuses_signature(status, refusal) and visit.role is not Role.UNTOUCHED and visit.view.bare < turns:
         visit.view, visit.upset = replace(visit.view, bare=turns), Cause.SIGNATURE
+        visit.ask = visit.ask and replace(visit.ask, view=replace(visit.ask.view, bare=turns))
         return True
-    if not (overflow := errors.overflow(status, refusal)) or not visit.services.store.healthy:
+    if (
+        not (overflow := errors.overflow(status, refusal))
+        or _is_quoted(visit, overflow)
+        or not visit.services.store.healthy
+    ):
         return False
     before = (visit.view, visit.output_limit)
     limit = _learn(visit, overflow)
@@ -36,6 +41,12 @@ async def recover(visit: Visit, status: int, refusal: str, mid_reply: bool) -> b
         if mid_reply and visit.view.bare == len(visit.history):
             visit.view = replace(visit.view, bare=turns)
     return (visit.view, visit.output_limit) != before
+
+
+def _is_quoted(visit: Visit, overflow: errors.Overflow) -> bool:
+    """A validation error may quote the request, and a log in that may speak of some smaller model's limit."""
+    disproved = bool(overflow.limit and visit.meter.measured and overflow.limit < visit.meter.sent_tokens)
+    return disproved and overflow.wording.encode() in visit.history.body
 
 
 def _without_media(visit: Visit) -> Plan | None:

@@ -13,6 +13,7 @@ from bili_addon.session.lineage import Lineage
 from bili_addon.session.models import Models
 from bili_addon.session.reader import Reader
 from bili_addon.session.recorder import Recorder
+from bili_addon.session.succession import Succession
 from bili_addon.store.workers import Store
 from bili_addon.upstream import Upstream
 
@@ -28,6 +29,7 @@ class Services:
         self.store = Store(paths.store_file(), activity.warn)
         self.reader = Reader()
         self.lineage = Lineage(self.store, config.sessions.max)
+        self.succession = Succession(self.store, self.lineage)
         self.recorder = Recorder(config.sessions.max)
         self.models = Models(self.store, upstream)
         self.forks = Forks(self.store)

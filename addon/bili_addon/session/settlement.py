@@ -10,11 +10,13 @@ from bili_addon.fold.history import Kind, Part
 from bili_addon.fold.summary import Draft
 from bili_addon.fold.view import Round, Treatment
 from bili_addon.session import accounts, comparison
+from bili_addon.session.recorder import Record
 from bili_addon.session.snapshot import record_of, status_of
 from bili_addon.session.summaries import summarise
 from bili_addon.session.visit import Role, Visit
 from bili_addon.store import ledger
 from bili_addon.store.ledger import Line, Purpose
+from bili_addon.store.states import State
 from bili_addon.store.workers import Work
 from bili_addon.wire.base import Reply, Usage
 from bili_addon.wire.echo import reply_key
@@ -45,21 +47,29 @@ class Settlement:
         """`visible` is what the client was given, or None if the reply was never finished."""
         visit, services, lines = self._visit, self._visit.services, self._lines
         record, parts = None, visible or []
-        words = [part.text for part in parts if part.kind is Kind.PROSE]
+        ended = not any(part.kind is Kind.CALL for part in parts)
+        answer = "\n\n".join(part.text for part in parts if ended and part.kind is Kind.PROSE)
         if visit.role is Role.TURN and lines:
             if visible is not None:
                 self._follow_up(hidden, draft)
             reply = "" if visible is None else reply_key(visit.wire, visible)
-            record = record_of(visit, reply, status=status_of(visit))
-            if not any(part.kind is Kind.CALL for part in parts):
-                record = replace(record, answer="\n\n".join(words))
+            record = replace(record_of(visit, reply, status=status_of(visit)), answer=answer)
             services.lineage.remember(record.state, visit.earlier)
-        elif visit.transcript_of and visible:
-            services.lineage.expect_handover("".join(words), visit.transcript_of)
+        if answer and (summarised := self._summarised(record)):
+            services.succession.expect_handover(answer, summarised, visit.named)
         whole = partial(services.recorder.save, record) if record else None
         # A request can be tens of megabytes, and the next call brings its turns again.
         bare = partial(services.recorder.save_without_turns, record.state, record.conversation) if record else None
         return services.store.write_eventually(partial(_write, whole, lines), partial(_write, bare, lines))
+
+    def _summarised(self, record: Record | None) -> State | None:
+        """What the reply sums up, if it is a summary. With no id, a pasted answer must not join two conversations."""
+        visit = self._visit
+        if record:
+            return record.state if visit.named else None
+        return visit.transcript_of or (
+            visit.earlier if visit.role is Role.ASIDE and visit.earlier.meter.turns else None
+        )
 
     def _follow_up(self, hidden: tuple[Round, ...], draft: Draft | None) -> None:
         visit, forks = self._visit, self._visit.services.forks

@@ -26,6 +26,7 @@ def terms_for(model: Model, request: Request, static: int, ratio: float, prices:
         prices=prices,
         bytes_per_token=ratio,
         binds_thinking=wire.binds_thinking(model.name),
+        pairs_thinking=wire.pairs_thinking,
         pressure_share=settings.max_context_limit,
         # A protected zone is not given up on a guess: the provider will say if it is too much.
         emergency_share=_NEVER if model.guessed else settings.emergency_threshold_percent,

@@ -84,7 +84,8 @@ class Visit:
         return terms_for(self.model, self.request, static, ratio, prices, can_recall=bool(self.view.tools))
 
     def moment(self) -> Moment:
-        return Moment(self.history, self.view, self.meter, self.terms(), self.fixed_weight, cold=self.cold)
+        moment = Moment(self.history, self.view, self.meter, self.terms(), self.fixed_weight)
+        return replace(moment, cold=self.cold, rewritten=self._rewritten)
 
     def weight(self, extras: Extras = PLAIN) -> int:
         if self._weighed[0] is not self.view:
@@ -125,8 +126,12 @@ class Visit:
             return Cause.MODEL
         if self.at - before.at > self._cache_seconds:
             return Cause.EXPIRY
-        same_history = self.history.spans[before.turns - 1].hash == self.earlier.mark.hash
-        return Cause.NONE if same_history and before.fixed_digest == self.fixed_digest else Cause.PREFIX
+        return Cause.PREFIX if self._rewritten or before.fixed_digest != self.fixed_digest else Cause.NONE
+
+    @property
+    def _rewritten(self) -> bool:
+        turns = self.earlier.meter.turns
+        return turns > 0 and self.history.spans[turns - 1].hash != self.earlier.mark.hash
 
     @cached_property
     def fixed_digest(self) -> int:

@@ -131,6 +131,7 @@ class Wire(ABC):
     limit_keys: tuple[str, ...]
     reserves_output = True  # input and output share the window
     gives_call_ids = True
+    pairs_thinking = False
     reply: Callable[[Any], Reply]  # from an unstreamed body
     merged: Callable[[list[Any], Collection[str]], Any]  # the client's unstreamed reply, from the rounds and our tools
     splicer: Callable[[Collection[str]], Splicer]

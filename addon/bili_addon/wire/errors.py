@@ -1,7 +1,7 @@
 """Reading providers' refusals. Their wording varies and changes, so it is matched loosely."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bili_addon.fold.history import Json
 from bili_addon.wire.parts import json_object
@@ -25,7 +25,8 @@ _OVERFLOW = re.compile(
 _SENT = re.compile(rf'(?:too long: |resulted in |token count \(?|n_prompt_tokens\\?"?: ?){_N}')
 _COUNTS_OUTPUT = re.compile(r"max_tokens|output tokens|in the (output|completion)", re.IGNORECASE)
 _SIGNATURE = re.compile(
-    r"invalid .?signature.? in .?thinking|invalid_encrypted_content|(invalid|corrupted) thought.signature",
+    r"invalid .?signature.? in .?thinking|invalid_encrypted_content|(invalid|corrupted) thought.signature"
+    r"|of type .?reasoning.? was provided without its required following item",
     re.IGNORECASE,
 )
 _SMALLEST_WINDOW = 256
@@ -37,6 +38,7 @@ class Overflow:
     sent: int | None = None
     counts_output: bool = False  # the room asked for the reply is part of the excess
     in_bytes: bool = False
+    wording: str = field(default="", compare=False)  # that gave the limit
 
 
 def overflow(status: int, text: str) -> Overflow | None:
@@ -49,6 +51,7 @@ def overflow(status: int, text: str) -> Overflow | None:
         limit if limit >= _SMALLEST_WINDOW else None,
         _number(sent[1]) if sent else None,
         bool(_COUNTS_OUTPUT.search(text)),
+        wording=found[0] if found else "",
     )
 
 

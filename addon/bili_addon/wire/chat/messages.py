@@ -86,8 +86,12 @@ class Chat(Wire):
         results.sort(key=lambda result: order.get(result.get("tool_call_id"), 0))
         # A tool message cannot hold an image.
         shown = [_media_part(item) for answer in answers for item in answer.media]
-        restored = [{"role": "user", "content": [text_block("[Restored by decompress]"), *shown]}]
-        return [*results, *(restored if shown else []), *(m for m in following if m["role"] != "tool")]
+        rest = [message for message in following if message["role"] != "tool"]
+        if shown:
+            theirs = rest.pop(0) if rest and rest[0]["role"] == "user" else {"role": "user"}  # roles must alternate
+            content = [text_block("[Restored by decompress]"), *shown, *blocks_of(theirs.get("content"))]
+            rest.insert(0, theirs | {"content": content})
+        return [*results, *rest]
 
     def instructions(self, envelope: Json) -> str:
         return ""

@@ -24,6 +24,7 @@ class Responses(Wire):
     paths = re.compile(r"/responses(/compact|/input_tokens)?$")
     history_key = "input"
     limit_keys = ("max_output_tokens",)
+    pairs_thinking = True
     reply = staticmethod(replies.read)
     merged = staticmethod(replies.merged)
     splicer = ResponsesSplicer
