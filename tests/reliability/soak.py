@@ -7,6 +7,7 @@ import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, cycle, takewhile
+from statistics import fmean
 
 import psutil
 
@@ -38,23 +39,34 @@ def converse(proxy, first_seed, deadline, store_is_sound):
     return counts
 
 
+def is_level(name, values, allowance):
+    """The proxy's caches fill during the first third of half an hour."""
+    third = max(len(values) // 3, 1)
+    middle, last = fmean(values[-2 * third : -third] or values), fmean(values[-third:])
+    print(f"mean {name}: {middle:.0f} in the middle third, {last:.0f} in the last")
+    return last <= middle * allowance
+
+
 def main(minutes):
     deadline, store_is_sound = time.monotonic() + 60 * minutes, threading.Lock()
     with Proxy(SMALL) as proxy, ThreadPoolExecutor(CONVERSATIONS) as pool:
         talks = [pool.submit(converse, proxy, seed, deadline, store_is_sound) for seed in range(CONVERSATIONS)]
-        process = psutil.Process(proxy.process.pid)
+        process, samples = psutil.Process(proxy.process.pid), []
         print("minute  MB  files  threads")
         for minute, fault in zip(range(1, minutes + 1), cycle((faults.full_disk, faults.locked)), strict=False):
             time.sleep(30)
             with store_is_sound, fault(proxy):
                 time.sleep(FAULT_SECONDS)
             time.sleep(30 - FAULT_SECONDS)
-            megabytes = process.memory_info().rss // 10**6
-            print(f"{minute:6} {megabytes:3} {process.num_fds():6} {process.num_threads():8}", flush=True)
+            megabytes, files = process.memory_info().rss // 10**6, process.num_fds()
+            samples.append((megabytes, files))
+            print(f"{minute:6} {megabytes:3} {files:6} {process.num_threads():8}", flush=True)
         counts = sum((talk.result() for talk in talks), Counter())
         counts["tracebacks"] = proxy.log.read_text().count("Traceback")
     print(dict(counts))
-    return bool(counts["failed"] or counts["tracebacks"])
+    megabytes, files = zip(*samples, strict=True)
+    level = is_level("MB", megabytes, 1.05) & is_level("files", files, 1.25)
+    return bool(counts["failed"] or counts["tracebacks"] or not level)
 
 
 if __name__ == "__main__":
