@@ -7,11 +7,11 @@ import pytest
 from bili_addon.fold import policy, summary, tools
 from bili_addon.fold.actions import Verb, action_of, reads_as_refusal
 from bili_addon.fold.history import Kind, Part, label, numbered_turn
+from bili_addon.fold.injections import own_words
 from bili_addon.fold.meter import Meter
 from bili_addon.fold.prompts import PACKS
 from bili_addon.fold.terms import Prices, Terms
 from bili_addon.fold.view import View
-from bili_addon.fold.wrappers import own_words
 
 STATIC = 12_000
 

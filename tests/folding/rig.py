@@ -89,6 +89,16 @@ class Rig:
         (agent or self.agent).tell(text)
         return self.step(*replies, agent=agent)
 
+    def run(self, tool, arguments, result):
+        """The model calls one of the client's tools, which gives this result."""
+        self.agent.tools = lambda call: result
+        self.step(Reply(calls=[Call(tool, arguments)]))
+        self.agent.tools = self.output
+
+    def text_after_folds(self, folds=1):
+        self.work_until_folded(folds)
+        return self.prompts[-1].text
+
     def use(self, tool, arguments, agent=None):
         """The model calls one of our tools. Returns the result that it gets."""
         self.step(Reply(thinking="I need the past.", calls=[Call(tool, arguments)]), agent=agent)

@@ -102,3 +102,52 @@ def test_summaries_survive_what_clients_do_at_a_model_switch(rig_for, habit):
     stub = re.findall(r"\[Folded (m\d+): bash (step \d+)", rig.prompts[-1].text)
     for ref, command in stub[-1:]:
         assert rig.use("decompress", {"blockId": ref}).text == rig.output(Call("bash", {"command": command}))
+
+
+def reasoning_becomes_text(agent):
+    """opencode, at a model switch."""
+    for message in agent.history:
+        if "reasoning_content" in message:
+            message["content"] = message.pop("reasoning_content") + (message.get("content") or "")
+    agent.model = "gpt-5.4"
+
+
+def test_summaries_survive_pis_switch_from_openai_to_another_provider(rig_for):
+    """It sends a session id only on Responses, and elsewhere joins the item's id to the call's."""
+    rig = rig_for("chat")
+    rig.work_until_folded(2)
+    rig.agent = rig.agent.fork(session=None, model="gpt-5.4")
+    for message in rig.agent.history:
+        for call in message.get("tool_calls", ()):
+            call["id"] += "_fc_1"
+        message |= {"tool_call_id": message["tool_call_id"] + "_fc_1"} if "tool_call_id" in message else {}
+    rig.step()
+    assert "[Summary b1" in rig.prompts[-1].text
+
+
+def test_summaries_survive_opencodes_switch_to_a_model_without_vision(rig_for):
+    """Its first reply read an image, which now becomes a message in the user's role."""
+    rig = rig_for("chat")
+    rig.run("read", {"filePath": "a.png"}, "Image read successfully")
+    place = len(rig.agent.history)
+    rig.work_until_folded(2)
+    reasoning_becomes_text(rig.agent)
+    error = "ERROR: Cannot read image (this model does not support image input). Inform the user."
+    rig.agent.history.insert(
+        place,
+        {
+            "role": "user",
+            "content": [{"type": "text", "text": text} for text in ("Attached media from tool result:", error)],
+        },
+    )
+    rig.step()
+    assert "[Summary b1" in rig.prompts[-1].text
+
+
+def test_summaries_survive_opencodes_fork_onto_another_model(rig_for):
+    rig = rig_for("chat")
+    rig.work_until_folded(2)
+    rig.agent = rig.agent.fork(session="fork of " + rig.name)
+    reasoning_becomes_text(rig.agent)
+    rig.step()
+    assert "[Summary b1" in rig.prompts[-1].text

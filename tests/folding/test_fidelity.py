@@ -1,7 +1,5 @@
 """After a fold, the view still tells the truth about what was said and done."""
 
-import pytest
-
 from tests.folding.rig import PLAN, bulk
 from tests.mock import Call, Reply
 
@@ -46,37 +44,6 @@ def test_a_message_followed_by_a_system_message_is_shown_once_and_in_order(rig_f
     rig.work_until_folded()
     text = rig.prompts[-1].text
     assert text.rindex("Drop the old tables.") < text.rindex("Stop, keep the old tables.")
-
-
-@pytest.mark.parametrize("protocol", ["chat", "responses"])
-def test_a_write_that_the_user_refused_is_not_shown_as_made(rig_for, protocol):
-    rig = rig_for(protocol)
-    real, refused = (
-        "def total(rows):\n    return sum(row.net for row in rows)\n",
-        "def total(rows):\n    return 0  # " * 2,
-    )
-    rig.work(12)
-    rig.step(Reply(calls=[Call("write", {"path": "sum.py", "content": real})]))
-    rig.agent.tools = lambda call: "The user rejected permission to use this specific tool call."
-    rig.step(Reply(calls=[Call("write", {"path": "sum.py", "content": refused})]))
-    rig.agent.tools = rig.output
-    rig.work_until_folded()
-    text = rig.prompts[-1].text
-    assert "rejected permission" not in text
-    assert (real in text, f"the new text:]\n{refused}" in text) == (True, False)
-
-
-def test_code_from_a_patch_of_two_files_is_shown_under_the_right_file(rig_for):
-    rig = rig_for("responses")
-    patch = (
-        "*** Begin Patch\n*** Update File: client.py\n@@\n-RETRIES = 1\n+RETRIES = 5  # the network is flaky\n"
-        "*** Update File: server.py\n@@\n-PORT = 80\n+PORT = 8080  # no longer needs root\n*** End Patch"
-    )
-    rig.step(Reply(calls=[Call("edit", {"input": patch})]))
-    rig.work_until_folded()
-    before, found, _ = rig.prompts[-1].text.partition("PORT = 8080")
-    assert found
-    assert "server.py" in before.rpartition("[You edited")[2]
 
 
 def test_a_chat_with_no_tools_that_fits_the_window_loses_nothing_at_first_sight(rig_for, default_proxy):

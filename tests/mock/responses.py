@@ -67,13 +67,16 @@ def flatten(tools, namespace=None):
 
 
 def check_pairs(items):
-    waiting = {}
+    made, waiting = {}, set()
     for item in items:
         kind = item.get("type", "message")
         if kind in CALLS:
-            waiting[item["call_id"]] = kind
-        elif kind.removesuffix("_output") in CALLS and waiting.pop(item["call_id"], "") + "_output" != kind:
-            raise Refusal(f"No tool call found for {kind} with call_id {item['call_id']}.")
+            made[item["call_id"]] = kind
+            waiting.add(item["call_id"])
+        elif kind.removesuffix("_output") in CALLS:  # Codex gives a running script several
+            if made.get(item["call_id"], "") + "_output" != kind:
+                raise Refusal(f"No tool call found for {kind} with call_id {item['call_id']}.")
+            waiting.discard(item["call_id"])
     require(not waiting, f"No tool output found for function call {', '.join(waiting)}.")
 
 

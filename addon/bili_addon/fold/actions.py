@@ -17,7 +17,9 @@ _COUNT_KEYS = ("limit", "n_lines")
 _READ_TOOL = re.compile(r"read|view|open|cat", re.IGNORECASE)
 _PLAN_TOOL = re.compile(r"todo|update_plan|exit_?plan", re.IGNORECASE)
 _SKILL_TOOL = re.compile(r"(activate_|load_)?skill", re.IGNORECASE)
-_PATCHED_FILE = re.compile(r"\*\*\* (?:Update|Add) File: ([^\n\\]+)")
+_QUESTION_TOOL = re.compile(r"question|ask_?user|request_user_input", re.IGNORECASE)
+_PATCH_TITLE = re.compile(r"\*\*\* (Update File|Add File|Delete File|Move to): ([^\n\\]+)")
+_ESCAPE = re.compile(r"\\(.)")
 _PRINTS_FILE = re.compile(
     r"(?:^|&& |; |\")(?:cat|nl|head|tail|sed -n \S+)(?: +-\w+| +\d+)* +['\"]?([\w~/.][\w/.-]*\.\w+)"
 )
@@ -25,7 +27,7 @@ _WRITES_FILE = re.compile(r"\bcat\b[^\n>|]{0,40}> *['\"]?([\w~/.][\w/.-]*\.\w+)"
 _LONGEST_COMMAND_HEAD = 400
 _PATH = re.compile(r"\S*[/\\]\S*|\w+\.\w+")
 _OUTCOME = re.compile(
-    r"\b(?:success|applied|updated|created|wrote|written|saved|edited|replaced"
+    r"\b(?:success|script completed|applied|updated|created|wrote|written|saved|edited|replaced"
     r"|(?P<refusal>error|fail|reject|denied|declin|refus|abort|cancel|interrupt|invalid|unable|not\b|cannot|\w+n't"
     r"|found \w+ (?:matches|occurrences)|exit(?:ed with)?[ _]code\W{1,3}[1-9]))",
     re.IGNORECASE,
@@ -39,6 +41,7 @@ class Verb(StrEnum):
     RUN = "run"
     PLAN = "plan"
     SKILL = "skill"
+    ASK = "asked"  # the user
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Action:
     lines: str = ""  # the stretch of the file; empty for all of it
     quoted: str = ""  # the text that an edit replaces
     written: str = ""
+    removed: tuple[str, ...] = ()  # paths that no longer exist
 
     @property
     def by_shell(self) -> bool:
@@ -66,14 +70,17 @@ def action_of(tool: str, arguments: dict[str, Any]) -> Action:
         return Action(Verb.PLAN, "")
     if _SKILL_TOOL.fullmatch(tool):
         return Action(Verb.SKILL, subject)
+    if _QUESTION_TOOL.search(tool):
+        return Action(Verb.ASK, subject)
     strings = list(_strings(arguments))
-    if patch := next((text for _, text in strings if _PATCHED_FILE.search(text)), None):
+    if patch := next((text for _, text in strings if _PATCH_TITLE.search(text)), None):
         return _patch(patch)
     if path and any(key in _NEW_KEYS for key, _ in strings):
         old, new = ("\n".join(text for key, text in strings if key in keys) for keys in (_OLD_KEYS, _NEW_KEYS))
         return Action(Verb.EDIT, path, path, quoted=old, written=new)
     if path and (content := _first(arguments, _WHOLE_KEYS)):
-        return Action(Verb.WRITE, path, path, written=content)
+        appends = arguments.get("mode") == "append" or arguments.get("append") is True
+        return Action(Verb.EDIT if appends else Verb.WRITE, path, path, written=content)
     if path and _READ_TOOL.search(tool):
         return Action(Verb.READ, path, path, _line_range(arguments))
     return _command(subject) if subject and not path else Action(Verb.RUN, f"{subject} {path}".strip())
@@ -117,12 +124,31 @@ def _command(command: str) -> Action:
     return Action(Verb.RUN, command)
 
 
-def _patch(patch: str) -> Action:
-    paths, lines = _PATCHED_FILE.findall(patch), patch.split("\n")
+def _patch(text: str) -> Action:
+    lines = [line for patch in _patches_in(text) for line in patch.split("\n")]
+    paths: list[str] = []
+    removed: list[str] = []
+    new: list[str] = []
+    for line in lines:
+        if title := _PATCH_TITLE.match(line):
+            removed += [paths.pop()] if title[1] == "Move to" and paths else []
+            (removed if title[1] == "Delete File" else paths).append(title[2])
+            new += [line] if new else []  # or all would pass for the first file's
+        elif line.startswith((" ", "+")):
+            new.append(line[1:])
     old = "\n".join(line[1:] for line in lines if line.startswith((" ", "-")))
-    titles = [line for line in lines if _PATCHED_FILE.match(line)][1:]  # or all would pass for the first file's
-    new = "\n".join(line if line in titles else line[1:] for line in lines if line[:1] in (" ", "+") or line in titles)
-    return Action(Verb.EDIT, ", ".join(paths), paths[0], quoted=old, written=new)
+    first = paths[0] if paths else ""
+    return Action(Verb.EDIT, ", ".join(paths or removed), first, "", old, "\n".join(new), tuple(removed))
+
+
+def _patches_in(text: str) -> list[str]:
+    """A patch may stand inside a script, even in a quoted string."""
+    patches = [piece.partition("*** End Patch")[0] for piece in text.split("*** Begin Patch")[1:]] or [text]
+    return [patch if "\n" in patch else _ESCAPE.sub(_unescaped, patch) for patch in patches]
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return {"n": "\n", "t": "\t"}.get(escape[1], escape[1])
 
 
 def _line_range(arguments: dict[str, Any]) -> str:

@@ -3,8 +3,9 @@
 import re
 from dataclasses import replace
 
-from bili_addon.fold.actions import Verb
+from bili_addon.fold.actions import Verb, same_file
 from bili_addon.fold.history import Exchange, History, label
+from bili_addon.fold.injections import is_placeholder
 from bili_addon.fold.stubs import BULK_WEIGHT, clip, excerpt
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import View
@@ -20,7 +21,7 @@ def received(history: History, view: View, index: int, terms: Terms) -> View:
     edits = {
         exchange.result.key: text
         for exchange in history[index].exchanges
-        if (text := _shorter(history, view, index, exchange, terms)) is not None
+        if (text := _improved(history, view, index, exchange, terms)) is not None
     }
     return view.treating(index, replace(treatment, edits=edits)) if edits != treatment.edits else view
 
@@ -40,7 +41,7 @@ def without_lost_twins(history: History, view: View) -> View:
     return view
 
 
-def _shorter(history: History, view: View, index: int, exchange: Exchange, terms: Terms) -> str | None:
+def _improved(history: History, view: View, index: int, exchange: Exchange, terms: Terms) -> str | None:
     result = exchange.result
     if result.media or result.stateful:
         return None
@@ -49,9 +50,31 @@ def _shorter(history: History, view: View, index: int, exchange: Exchange, terms
     if result.weight > BULK_WEIGHT and (twin := _twin(history, view, index, result.text)):
         origin = f"{twin.result.tool} {clip(twin.action.locator, 200)}".strip()
         return f"{_REPEAT} `{origin}` above; also in {label(result.ref)}]"
+    if exchange.action.verb is Verb.READ and is_placeholder(result.text):
+        return _with_way_back(history, view, index, exchange)
     if exchange.action.verb is Verb.RUN and "\x1b" in result.text:  # a file's escapes are content
         return _COLOURS.sub("", result.text) or None
     return None
+
+
+def _with_way_back(history: History, view: View, index: int, exchange: Exchange) -> str | None:
+    """Some clients answer a repeated read by pointing to the first, and do not know that it has been folded."""
+    path = exchange.action.path
+    refs = [entry.refs[Verb.READ] for entry in view.index if Verb.READ in entry.refs and same_file(entry.subject, path)]
+    for turn in view.shown(index)[1:]:
+        for read in history[turn].exchanges:
+            if read.action.verb is Verb.READ and read.action.path == path and not is_placeholder(read.result.text):
+                if read.action.lines == exchange.action.lines and read.result.key not in view.treatment(turn).edits:
+                    return None
+                refs.append(read.result.ref)
+    if not view.folds or not view.tools:
+        return None
+    how = (
+        f'decompress with {{"blockId": "{label(max(refs))}"}}'
+        if refs
+        else "search_context for its ref, then decompress"
+    )
+    return f"{exchange.result.text}\n[That earlier read has been folded. To see it, call {how}.]"
 
 
 def _twin(history: History, view: View, index: int, text: str) -> Exchange | None:

@@ -5,8 +5,9 @@ That needs no forecast, leaves short conversations alone, and folds less often w
 
 from dataclasses import dataclass, replace
 
-from bili_addon.fold import working_set, zones
+from bili_addon.fold import standing, working_set
 from bili_addon.fold.history import History, Kind
+from bili_addon.fold.recent import recent_start
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import View
 
@@ -75,10 +76,10 @@ class Prospect:
 
 
 def prospect(history: History, view: View, terms: Terms, size: int) -> Prospect:
-    recent = zones.recent_start(history, view, terms)
+    recent = recent_start(history, view, terms)
     turns = view.shown(recent)[1:]
     old = sum(view.turn_weight(history, turn) for turn in turns)
-    leaving = range(recent, zones.recent_start(history, view, terms, _SUMMARY_CALLS))
+    leaving = range(recent, recent_start(history, view, terms, _SUMMARY_CALLS))
     soon = sum(view.turn_weight(history, turn) for turn in leaving)
     if terms.tokens(old + soon) >= terms.worthwhile:
         old -= _staying(history, view, terms, turns, recent)
@@ -95,17 +96,11 @@ def prospect(history: History, view: View, terms: Terms, size: int) -> Prospect:
 
 
 def _staying(history: History, view: View, terms: Terms, turns: list[int], recent: int) -> int:
-    standing = zones.standing(history, view.shown(len(history)), terms)
+    lasting = standing.turns(history, view.shown(len(history)), terms)
     files = working_set.survey(history, view, recent, terms).staying
-    said = (part.weight for turn in turns if turn >= view.cut for part in history[turn].of(Kind.SAID))
+    said = (part.weight for turn in turns if turn >= view.cut for part in history[turn].typed)
     return (
         sum(len(holding.text) for holding in files if holding.turn)
         + sum(weight for weight in said if weight < _LONG_MESSAGE)
-        + sum(
-            part.weight
-            for turn, refs in standing.items()
-            if turn < recent
-            for part in history[turn].parts
-            if part.ref in refs
-        )
+        + sum(standing.weight(history[turn], refs) for turn, refs in lasting.items() if turn < recent)
     )

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 
 from bili_addon.fold.history import History, Kind, Turn, weigh
+from bili_addon.fold.injections import own_words
 from bili_addon.fold.view import View
-from bili_addon.fold.wrappers import own_words
 
 _SHORTEST_MARK, _LONGEST_MARK = 24, 80
 _OPENING_SHARE = 0.15
@@ -45,7 +45,7 @@ def same_work(turn: Turn, other: Turn, results: bool) -> bool:
     """Whether two turns differ only in what clients respell: prose, reasoning, ids, and their own notices."""
 
     def work(turn: Turn) -> tuple[object, ...]:
-        said = "".join(own_words(part.text) for part in turn.of(Kind.SAID)).split()
+        said = "".join(own_words(part.text) for part in turn.typed).split()
         output = [part.text.strip() for part in turn.of(Kind.RESULT) if results]
         return "".join(said), [(part.tool, part.arguments) for part in turn.of(Kind.CALL)], output
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from bili_addon.fold.actions import Verb
 from bili_addon.fold.history import Kind, Part, Turn, label, span, weigh
+from bili_addon.fold.injections import as_typed, quotes_the_user
 from bili_addon.fold.stubs import clip, stub
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import Block, Holds, Section
 from bili_addon.fold.working_set import Holding
-from bili_addon.fold.wrappers import as_typed, interjection
 
 type Head = tuple[Section, ...]
 
@@ -38,12 +38,9 @@ def preface(fold: int, has_tools: bool) -> Section:
 
 def words_in(turn: Turn, fold: int, terms: Terms) -> list[Section]:
     """The user's messages, and the places in time of those that must stay inside a tool's result."""
-    places = [
-        Section(Holds.POINTER, f"[A message came at the end of the result {label(part.ref)}]", fold, part.ref, part.ref)
-        for part in turn.of(Kind.RESULT)
-        if interjection(part.text)
-    ]
-    return places + [_words(part, fold, terms) for part in turn.of(Kind.SAID)]
+    refs = [e.result.ref for e in turn.exchanges if e.action.verb is Verb.ASK or quotes_the_user(e.result.text)]
+    places = [Section(Holds.POINTER, f"[A message came in the result {label(ref)}]", fold, ref, ref) for ref in refs]
+    return places + [_words(part, fold, terms) for part in turn.typed]
 
 
 def _words(part: Part, fold: int, terms: Terms) -> Section:

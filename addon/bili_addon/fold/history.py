@@ -8,7 +8,7 @@ from hashlib import blake2b
 from typing import Any, Protocol
 
 from bili_addon.fold.actions import Action, Verb, action_of, leaves, reads_as_refusal
-from bili_addon.fold.wrappers import own_words
+from bili_addon.fold.injections import is_untagged_injection, own_words
 
 type Json = dict[str, Any]
 
@@ -107,12 +107,18 @@ class Turn:
     @cached_property
     def stateful(self) -> bool:
         """Whether the request would be invalid, or mean something else, without this turn."""
-        unpaired = sum(part.kind in (Kind.CALL, Kind.RESULT) for part in self.parts) != 2 * len(self.exchanges)
-        return unpaired or any(part.stateful for part in self.parts)
+        return len(self.of(Kind.CALL)) > len(self.exchanges) or any(part.stateful for part in self.parts)
 
     @cached_property
-    def rules(self) -> list[Part]:
-        return self.of(Kind.RULE)
+    def late_results(self) -> list[Part]:
+        """Of calls that were made in earlier turns."""
+        made = {part.call_id for part in self.of(Kind.CALL)}
+        return [part for part in self.of(Kind.RESULT) if part.call_id not in made]
+
+    @cached_property
+    def typed(self) -> list[Part]:
+        """The messages that the user wrote."""
+        return [part for part in self.of(Kind.SAID) if not is_untagged_injection(part.text)]
 
     def of(self, *kinds: Kind) -> list[Part]:
         return [part for part in self.parts if part.kind in kinds]

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from bili_addon.fold.actions import Verb
+from bili_addon.fold.actions import Verb, same_file
 from bili_addon.fold.history import Turn, label, weigh
+from bili_addon.fold.injections import is_placeholder
 from bili_addon.fold.stubs import clip, outline
 from bili_addon.fold.view import Entry
 
@@ -15,7 +16,9 @@ def extended(index: tuple[Entry, ...], turns: Iterable[Turn], weight: int) -> tu
     entries = {entry.subject: entry for entry in index}
     for exchange in (exchange for turn in turns for exchange in turn.exchanges):
         action, result = exchange.action, exchange.result
-        if action.path and not exchange.failed:
+        for path in () if exchange.failed else action.removed:
+            entries = {subject: entry for subject, entry in entries.items() if not same_file(subject, path)}
+        if action.path and not exchange.failed and not is_placeholder(result.text):
             earlier = entries.pop(action.path, Entry(action.path, {}))
             ref = result.ref if action.verb is Verb.READ else exchange.call.ref
             whole = action.verb is Verb.WRITE or (action.verb is Verb.READ and not (action.lines and earlier.outline))

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from bili_addon.fold import arrival, emergency, gate, steering, summary, zones
+from bili_addon.fold import arrival, emergency, gate, steering, summary
 from bili_addon.fold.gate import Prospect
 from bili_addon.fold.history import History
 from bili_addon.fold.meter import Meter
+from bili_addon.fold.recent import recent_start
 from bili_addon.fold.rewrite import Depth, rewrite
 from bili_addon.fold.summary import Ask, Draft
 from bili_addon.fold.terms import Terms
@@ -114,7 +115,7 @@ def _by_price(moment: Moment, prospect: Prospect) -> Plan:
 def _is_current(moment: Moment, draft: Draft) -> bool:
     """Whether a summary that has waited still covers nearly all that could be folded."""
     history, view, terms = moment.history, moment.view, moment.terms
-    since = range(max(draft.through, view.cut), zones.recent_start(history, view, terms))
+    since = range(max(draft.through, view.cut), recent_start(history, view, terms))
     return terms.tokens(sum(view.turn_weight(history, turn) for turn in since)) < terms.worthwhile
 
 

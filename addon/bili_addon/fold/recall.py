@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from bili_addon.fold.archive import Archive
 from bili_addon.fold.history import History, Kind
+from bili_addon.fold.injections import own_words
 from bili_addon.fold.prompts import FROM_US
 from bili_addon.fold.search import Hit, listed, search
 from bili_addon.fold.view import View
-from bili_addon.fold.wrappers import own_words
 
 _CANDIDATE = re.compile(r"`([^`\n]{6,80})`|[「“]([^」”\n]{4,40})[」”]|([A-Za-z_][A-Za-z0-9_./-]{4,120}[A-Za-z0-9])")
 _DISTINCTIVE = re.compile(r"[a-z0-9]_[a-z]|[A-Z0-9]_[A-Z]|[a-z][A-Z]|[A-Za-z]-?\d\d|\w\w\.[a-z]{1,4}$|/.*/")
@@ -19,9 +19,7 @@ _MOST_NAMES, _LINES_A_NAME, _LONGEST = 3, 2, 1200
 def names(history: History, view: View, recalled: Iterable[str]) -> list[str]:
     """Distinctive names in the newest user message that are nowhere else in view."""
     last = len(history) - 1
-    said = "\n".join(
-        words for part in history[last].of(Kind.SAID) if len(words := own_words(part.text)) < _LONGEST_MESSAGE
-    )
+    said = "\n".join(words for part in history[last].typed if len(words := own_words(part.text)) < _LONGEST_MESSAGE)
     found = [
         code or quoted or word
         for code, quoted, word in _CANDIDATE.findall(said)

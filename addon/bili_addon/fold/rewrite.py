@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, replace
 
-from bili_addon.fold import arrival, head, index, working_set, zones
-from bili_addon.fold.history import History, Kind
+from bili_addon.fold import arrival, head, index, standing, working_set
+from bili_addon.fold.history import History
+from bili_addon.fold.recent import recent_start
+from bili_addon.fold.standing import Spared
 from bili_addon.fold.stubs import moved_to_head, stubbed
 from bili_addon.fold.summary import Draft
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import Section, Treatment, View
 from bili_addon.fold.working_set import Holding
-
-type Spared = dict[int, frozenset[int]]
 
 _INDEX_SHARE = 0.02  # of the room
 _LONGEST_INDEX_PASS = 500
@@ -25,8 +25,8 @@ class Depth:
 
 
 def rewrite(history: History, view: View, terms: Terms, depth: Depth, draft: Draft | None = None) -> View:
-    recent = zones.recent_start(history, view, terms)
-    standing = zones.standing(history, view.shown(len(history)), terms, depth.standing)
+    recent = recent_start(history, view, terms)
+    lasting = standing.turns(history, view.shown(len(history)), terms, depth.standing)
     files = working_set.survey(history, view, recent, terms)
     staying = files.staying if depth.working_set else []
     covered = max(view.covered, draft.through if draft else 0)
@@ -35,17 +35,17 @@ def rewrite(history: History, view: View, terms: Terms, depth: Depth, draft: Dra
         cut, treatments = unsummarised.start, _without_stale(history, view, unsummarised, files.replaced)
     else:
         cut, treatments = _stubbed(
-            history, view, unsummarised, _sparing(standing, staying), terms.weight(depth.stubs_room)
+            history, view, unsummarised, _sparing(lasting, staying), terms.weight(depth.stubs_room)
         )
     # A read stays where it is, as the result of a tool. The model's own code moves to the head, which stays cached.
-    spared = _sparing(standing, [holding for holding in staying if not holding.written])
+    spared = _sparing(lasting, [holding for holding in staying if not holding.written])
     kept = tuple(sorted(turn for turn in spared if turn < cut))
     for turn in kept:
-        treatments[turn] = Treatment(moved_to_head(history[turn], spared[turn]) | stubbed(history[turn], spared[turn]))
+        treatments[turn] = Treatment(moved_to_head(history[turn]) | stubbed(history[turn], spared[turn]))
     treatments |= {0: view.treatments[0]} if 0 in view.treatments else {}
     code = [holding for holding in staying if holding.written and holding.turn < cut]
     sections = head.with_code(_grown_head(history, view, terms, draft, cut), view.folds + 1, code, files.replaced)
-    holds_task = not any(history[turn].of(Kind.SAID) for turn in range(cut, len(history)))
+    holds_task = not any(history[turn].typed for turn in range(cut, len(history)))
     sections = head.bounded(sections, terms, depth.head_scale, holds_task)
     folded = replace(
         _with_desk(history, view, terms, depth, draft, cut),
@@ -71,8 +71,8 @@ def _bare(history: History, view: View, treatments: dict[int, Treatment], old: l
     return max(view.bare, max(unpaired) + 1) if unpaired and terms.pairs_thinking else view.bare
 
 
-def _sparing(standing: Spared, holdings: list[Holding]) -> Spared:
-    spared = dict(standing)
+def _sparing(lasting: Spared, holdings: list[Holding]) -> Spared:
+    spared = dict(lasting)
     for holding in holdings:
         if holding.turn:
             spared[holding.turn] = spared.get(holding.turn, frozenset()) | {holding.ref}

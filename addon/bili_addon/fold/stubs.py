@@ -6,7 +6,7 @@ from typing import Any
 
 from bili_addon.fold.actions import Verb
 from bili_addon.fold.history import Exchange, Kind, Part, Turn, label
-from bili_addon.fold.wrappers import interjection
+from bili_addon.fold.injections import appendix, is_untagged_injection, topic_of
 
 BULK_WEIGHT = 480  # below this a stub saves too little
 _LONGEST_ARGUMENT = 160
@@ -40,7 +40,7 @@ def stubbed(turn: Turn, spare: frozenset[int] = frozenset()) -> dict[str, str]:
     for exchange in turn.exchanges:
         call, result = exchange.call, exchange.result
         if result.weight > BULK_WEIGHT and result.ref not in spare and not result.stateful:
-            edits[result.key] = f"{result_stub(exchange)}\n{interjection(result.text)}".rstrip()
+            edits[result.key] = f"{result_stub(exchange)}\n{appendix(result.text)}".rstrip()
         keep = exchange.action.written if call.ref in spare else ""
         if call.weight > BULK_WEIGHT and (keep or call.ref not in spare) and not result.stateful:
             arguments = _shortened(call.arguments, keep)
@@ -50,15 +50,16 @@ def stubbed(turn: Turn, spare: frozenset[int] = frozenset()) -> dict[str, str]:
                 note = f"[This call ran with longer arguments than shown; they are in {label(call.ref)}]"
                 edits[result.key] = f"{edits.get(result.key, result.text)}\n{note}"
     for part in turn.of(Kind.SAID, Kind.REMINDER):
-        if (part.media or (part.kind is Kind.REMINDER and part.weight > BULK_WEIGHT)) and part.ref not in spare:
-            edits[part.key] = stub(part, "from the client" if part.kind is Kind.REMINDER else "from the user")
+        injected = part.kind is Kind.REMINDER or is_untagged_injection(part.text)
+        bulk = injected and part.weight > BULK_WEIGHT and not topic_of(part.text)
+        if (part.media or bulk) and part.ref not in spare:
+            edits[part.key] = stub(part, "from the client" if injected else "from the user")
     return edits
 
 
-def moved_to_head(turn: Turn, spare: frozenset[int]) -> dict[str, str]:
+def moved_to_head(turn: Turn) -> dict[str, str]:
     """Edits for a turn that stays behind the head. Repeated there, an old order would follow the one that ended it."""
-    said = (part for part in turn.of(Kind.SAID) if part.ref not in spare)
-    return {part.key: f"[The user's message {label(part.ref)} is in the folded history above]" for part in said}
+    return {part.key: f"[The user's message {label(part.ref)} is in the folded history above]" for part in turn.typed}
 
 
 def result_stub(exchange: Exchange) -> str:
@@ -109,4 +110,4 @@ def _shortened(value: Any, keep: str) -> Any:
 
 
 def _holds(value: str, written: str) -> bool:
-    return value in written or value.lstrip().startswith("*** Begin Patch") or "*** Update File" in value
+    return value in written or "*** Begin Patch" in value or "*** Update File" in value

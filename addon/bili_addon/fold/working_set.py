@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from bili_addon.fold.actions import Verb, file_name, same_file
 from bili_addon.fold.history import Exchange, History
+from bili_addon.fold.injections import is_placeholder
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import Holds, View
 
@@ -85,11 +86,13 @@ def _holdings(history: History, view: View) -> list[Holding]:
     touched = {file_name(entry.subject): max(entry.refs.values()) for entry in view.index}
     for index in view.shown(len(history))[1:][-_LONGEST_LOOK_BACK:]:
         for exchange in history[index].exchanges:
-            if name := file_name(exchange.action.path):
+            action = exchange.action
+            if name := file_name(action.path):
                 touched[name] = max(exchange.result.ref, touched.get(name, 0))
-                if not exchange.failed:
-                    _mark_replaced(by_name[name], exchange)
-                    by_name[name] += _held_by(exchange, index, view)
+            if not exchange.failed:
+                for changed in filter(None, (name, *map(file_name, action.removed))):
+                    _mark_replaced(by_name[changed], exchange)
+                by_name[name] += _held_by(exchange, index, view) if name else []
     now = history.ref_at(len(history))
     for name, holdings in by_name.items():
         for holding in holdings:
@@ -99,7 +102,12 @@ def _holdings(history: History, view: View) -> list[Holding]:
 
 def _held_by(exchange: Exchange, index: int, view: View) -> list[Holding]:
     action, result = exchange.action, exchange.result
-    if action.verb is Verb.READ and result.key not in view.treatment(index).edits and not result.media:
+    if (
+        action.verb is Verb.READ
+        and not is_placeholder(result.text)
+        and result.key not in view.treatment(index).edits
+        and not result.media
+    ):
         return [Holding(action.verb, action.path, result.text, result.ref, index, action.lines)]
     # What a shell command wrote is seldom quoted: such agents edit by writing again.
     if len(action.written) >= _SHORTEST_CODE and not action.by_shell and index >= view.cut:
@@ -117,7 +125,8 @@ def _mark_replaced(holdings: list[Holding], later: Exchange) -> None:
             replaces = action.lines in ("", holding.lines) and 2 * len(later.result.text) >= len(holding.text)
         else:
             replaces = action.verb is Verb.WRITE or (holding.written and _mostly_in(holding.text, action.quoted))
-        holding.replaced = replaces and same_file(holding.path, action.path)
+        gone = any(same_file(holding.path, path) for path in action.removed)
+        holding.replaced = gone or (replaces and same_file(holding.path, action.path))
 
 
 def _mostly_in(code: str, quoted: str) -> bool:

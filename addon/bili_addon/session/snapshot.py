@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from bili_addon.fold.history import Kind
+from bili_addon.fold.injections import own_words
 from bili_addon.fold.stubs import clip
 from bili_addon.fold.view import Block
-from bili_addon.fold.wrappers import own_words
 from bili_addon.session.recorder import Record, turn_key
 from bili_addon.session.visit import Visit
 from bili_addon.store.conversations import Conversation, Status

@@ -6,7 +6,6 @@ The new history is hung under the old, so that refs carry on and the originals s
 import secrets
 import sqlite3
 from collections import deque
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -21,7 +20,7 @@ from bili_addon.store.states import Mark, State
 from bili_addon.store.workers import Store
 from bili_addon.wire.transcript import Transcript
 
-_UNNAMED_CANDIDATES, _TRANSCRIPT_SAMPLES = 8, 12
+_RECENT_CANDIDATES, _TRANSCRIPT_SAMPLES = 8, 12
 _MOST_HANDOVERS = 64
 
 
@@ -51,8 +50,14 @@ class Succession:
         """At a model switch some clients turn old reasoning into text, or rewrite call ids. Summaries still hold."""
 
         def search(db: sqlite3.Connection) -> State | None:
-            folded = (state for state in _candidates(db, named) if state.view.head and state.meter.turns > known_turns)
-            return next((state for state in folded if retells(db, history, state, results=not named)), None)
+            for row in filter(
+                None, [conversations.get(db, named or ""), *conversations.recent(db, _RECENT_CANDIDATES)]
+            ):
+                state = states.latest(db, row.id) if row.status and row.status.blocks else None
+                # The id may change with the provider, or at a fork. Then the results must be the same too.
+                if state and state.meter.turns > known_turns and retells(db, history, state, results=row.id != named):
+                    return replace(state, mark=replace(state.mark, conversation=named or row.id))
+            return None
 
         await self._store.caught_up()
         with suppress(StoreError):
@@ -67,7 +72,10 @@ class Succession:
         """The conversation that this text is a transcript of."""
 
         def search(db: sqlite3.Connection) -> State | None:
-            for state in _candidates(db, named):
+            names = (
+                [named] if named else [row.id for row in conversations.recent(db, _RECENT_CANDIDATES) if not row.named]
+            )
+            for state in filter(None, (states.latest(db, name) for name in names)):
                 older = state.meter.turns * 2 // 3 + 1  # clients leave the newest turns out
                 positions = list(range(0, older, max(1, older // _TRANSCRIPT_SAMPLES)))
                 if handover.is_transcript(text, Originals(db, state.tip).at(positions).values()):
@@ -109,8 +117,3 @@ class Succession:
 def _after(before: State, view: View, meter: Meter) -> State:
     mark = Mark(before.mark.conversation, b"", b"")
     return State(mark, secrets.token_bytes(8), before.next_ref, before.next_ref, before.tip, view, meter)
-
-
-def _candidates(db: sqlite3.Connection, named: str | None) -> Iterator[State]:
-    names = [named] if named else [row.id for row in conversations.recent(db, _UNNAMED_CANDIDATES) if not row.named]
-    return filter(None, (states.latest(db, name) for name in names))

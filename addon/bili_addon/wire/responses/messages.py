@@ -16,6 +16,7 @@ from bili_addon.wire.responses.stream import ResponsesSplicer
 
 _STATEFUL = ("additional_tools", "tool_search_output", "configuration_update", "compaction", "mcp_list_tools")
 _FROM_CLIENT = (*_STATEFUL, "compaction_trigger", "agent_message", "mcp_approval_response")
+_MESSAGE_TYPE = re.compile(r"Message Type: ([A-Z_]+)")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 
 
@@ -60,9 +61,10 @@ class Responses(Wire):
             case "additional_tools":
                 yield 0, Part(Kind.RULE, json.dumps(message["tools"]), tool="additional_tools", stateful=True)
             case kind:
-                yield 0, opaque(without(message, "id"), kind in _STATEFUL)
-                if kind == "agent_message":  # a sub-agent's task comes this way, so the newest from each sender stays
-                    yield 0, Part(Kind.RULE, f"Message from {message.get('author')}")
+                yield 0, (part := opaque(without(message, "id"), kind in _STATEFUL))
+                if kind == "agent_message":  # a sub-agent's task comes this way, so it stands like an instruction
+                    sort = _MESSAGE_TYPE.search(part.text)
+                    yield 0, Part(Kind.RULE, f"{sort[1] if sort else 'Message'} from {message.get('author')}")
 
     def replace(self, message: Json, place: int, part: Part, text: str) -> None:
         if message.get("type") == "custom_tool_call":

@@ -1,0 +1,109 @@
+"""Turns that stay whatever their age: they hold something that is still in force, or that the provider needs."""
+
+import re
+from collections.abc import Hashable, Iterator
+from enum import IntEnum, auto
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from bili_addon.fold import injections
+from bili_addon.fold.actions import Verb, file_name
+from bili_addon.fold.history import Exchange, History, Kind, Part, Turn
+from bili_addon.fold.stubs import BULK_WEIGHT
+from bili_addon.fold.terms import Terms
+
+type Spared = dict[int, frozenset[int]]  # turns, each with the refs in it that stay whole
+
+_SHARE = 0.25  # of the room
+_FIGURE = re.compile(r"\d[\d,.-]{2,}")  # a countdown or a date is the same instruction each time
+
+
+class _Rank(IntEnum):
+    ALWAYS = auto()  # outside the share
+    FIRST = auto()
+    IF_ROOM = auto()
+
+
+class _Claim(NamedTuple):
+    rank: _Rank
+    series: Hashable  # of each, only the newest stays
+    refs: frozenset[int] = frozenset()
+
+
+def turns(history: History, shown: list[int], terms: Terms, optional: bool = True) -> Spared:
+    newest: dict[Hashable, tuple[int, _Claim]] = {}
+    for index in reversed(shown[1:]) if optional else ():
+        for claim in _claims(history[index], terms):
+            newest.setdefault(claim.series, (index, claim))
+    found: Spared = dict.fromkeys(_needed_by_provider(history, shown[1:]), frozenset())
+    left = terms.weight(terms.room * _SHARE)
+    for index, claim in sorted(newest.values(), key=lambda pair: pair[1].rank):
+        refs = found.get(index, frozenset()) | claim.refs
+        paid = weight(history[index], found[index]) if index in found else 0
+        cost = 0 if claim.rank is _Rank.ALWAYS else weight(history[index], refs) - paid
+        if cost <= left:
+            left, found[index] = left - cost, refs
+    return found
+
+
+def weight(turn: Turn, refs: frozenset[int]) -> int:
+    """Roughly what is left of a turn once all but these refs have become stubs."""
+    return sum(part.weight if part.ref in refs else _least_weight(part) for part in turn.parts)
+
+
+def _least_weight(part: Part) -> int:
+    lasting = part.kind is Kind.REMINDER and injections.topic_of(part.text)
+    if lasting or part.stateful or part.kind in (Kind.PROSE, Kind.RULE, Kind.OPAQUE):
+        return part.weight
+    return min(part.weight, BULK_WEIGHT) + len(injections.appendix(part.text) if part.kind is Kind.RESULT else "")
+
+
+def _needed_by_provider(history: History, shown: list[int]) -> Iterator[int]:
+    """A result that came late needs its call in view, and a call that had no other result needs that one."""
+    for place, index in enumerate(shown):
+        if history[index].stateful:
+            yield index
+        for result in history[index].late_results:
+            callers = [i for i in shown[:place] if any(c.call_id == result.call_id for c in history[i].of(Kind.CALL))]
+            yield from (index if history[caller].stateful else caller for caller in callers[-1:])
+
+
+def _claims(turn: Turn, terms: Terms) -> Iterator[_Claim]:
+    for part in turn.parts:
+        if part.kind is Kind.SAID and (skill := injections.skill_in(part.text)):
+            yield _Claim(_Rank.FIRST, skill, frozenset({part.ref}))
+        elif part.kind in (Kind.RULE, Kind.REMINDER) and not injections.is_passing(part.text):
+            if topic := injections.topic_of(part.text):
+                yield _Claim(_Rank.FIRST, topic)
+            elif part.kind is Kind.RULE:
+                yield _Claim(_Rank.IF_ROOM, _FIGURE.sub("", part.text) or part.tool)
+    for exchange in turn.exchanges:
+        if appended := injections.appendix(exchange.result.text):
+            yield _Claim(_Rank.FIRST, appended)
+        if claim := _claim_of(exchange, terms):
+            yield claim
+
+
+def _claim_of(exchange: Exchange, terms: Terms) -> _Claim | None:
+    call, result, action = exchange.call, exchange.result, exchange.action
+    both = frozenset({call.ref, result.ref})
+    if terms.protected_tools and _matches(exchange, terms.protected_tools):
+        return _Claim(_Rank.ALWAYS, call.ref, both)
+    if terms.protected_latest_tools and _matches(exchange, terms.protected_latest_tools):
+        return _Claim(_Rank.ALWAYS, call.tool, both)
+    if result.failed:
+        return None
+    if action.verb is Verb.PLAN:  # often in both the call and its result; one copy is enough
+        return _Claim(_Rank.ALWAYS, call.tool, frozenset({call.ref if 2 * call.weight > result.weight else result.ref}))
+    if action.verb is Verb.ASK:
+        return _Claim(_Rank.FIRST, call.ref, both)
+    loads_skill = action.verb is Verb.SKILL or (action.verb is Verb.READ and file_name(action.path) == "SKILL.md")
+    if loads_skill and not injections.is_placeholder(result.text):
+        return _Claim(_Rank.FIRST, (Verb.SKILL, action.locator), both)
+    return None
+
+
+def _matches(exchange: Exchange, patterns: tuple[str, ...]) -> bool:
+    tool = exchange.call.tool.lower()
+    names = (tool, f"{tool}/{exchange.action.subject.lower()}") if exchange.action.verb is Verb.SKILL else (tool,)
+    return any(fnmatchcase(name, pattern.lower()) for pattern in patterns for name in names)
