@@ -29,6 +29,14 @@ def bili(proxy, *words, **options):
     return done.stdout
 
 
+def reasoning_becomes_text(agent):
+    """opencode, at a model switch."""
+    for message in agent.history:
+        if "reasoning_content" in message:
+            message["content"] = message.pop("reasoning_content") + (message.get("content") or "")
+    agent.model = "gpt-5.4"
+
+
 class Rig:
     def __init__(self, protocol, proxy, rules=None, intercepted=False, **agent):
         self.protocol, self.proxy, self.name = protocol, proxy, uuid.uuid4().hex

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.folding.rig import PLAN, bulk, reasoning_becomes_text
 from tests.mock import Call, Reply
 
 ROOMY = {"window": 10**6}
@@ -104,14 +105,6 @@ def test_summaries_survive_what_clients_do_at_a_model_switch(rig_for, habit):
         assert rig.use("decompress", {"blockId": ref}).text == rig.output(Call("bash", {"command": command}))
 
 
-def reasoning_becomes_text(agent):
-    """opencode, at a model switch."""
-    for message in agent.history:
-        if "reasoning_content" in message:
-            message["content"] = message.pop("reasoning_content") + (message.get("content") or "")
-    agent.model = "gpt-5.4"
-
-
 def test_summaries_survive_pis_switch_from_openai_to_another_provider(rig_for):
     """It sends a session id only on Responses, and elsewhere joins the item's id to the call's."""
     rig = rig_for("chat")
@@ -151,3 +144,39 @@ def test_summaries_survive_opencodes_fork_onto_another_model(rig_for):
     reasoning_becomes_text(rig.agent)
     rig.step()
     assert "[Summary b1" in rig.prompts[-1].text
+
+
+def test_an_old_order_is_not_repeated_after_a_model_switch(rig_for):
+    rig = rig_for("chat")
+    rig.step(Reply(calls=[PLAN]))
+    rig.agent.tell("Drop the users table.")
+    rig.say("No, keep the users table.")
+    text = rig.text_after_folds(2)
+    assert text.rfind("Drop the users") < text.rfind("No, keep the users")
+    reasoning_becomes_text(rig.agent)
+    rig.step()
+    text = rig.prompts[-1].text
+    assert "[Summary b1" in text
+    assert text.rfind("Drop the users") < text.rfind("No, keep the users")
+
+
+def test_hidden_rounds_survive_tidied_arguments_on_gemini(rig_for):
+    rig = rig_for("gemini", stream=False)
+    rig.work(2)
+    rig.step(Reply(calls=[Call("decompress", {"blockId": "m00004"})]), Reply(calls=[Call("read", {"path": "a.py"})]))
+    for part in rig.agent.history[-2]["parts"]:
+        if call := part.get("function_call") or part.get("functionCall"):
+            call["args"]["path"] = "/p/a.py"
+    rig.step()
+    assert "decompress" in str([call.name for call in rig.prompts[-1].calls])
+
+
+def test_a_summary_that_repeats_a_long_task_keeps_the_originals(rig_for):
+    rig, task = rig_for("chat"), bulk("spec", 60)
+    rig.agent.history.clear()
+    rig.agent.tell(task)
+    rig.work(5)
+    fresh = rig.new_agent()
+    fresh.tell(f"The task was:\n{task}\nSo far, five steps have passed.")
+    rig.step(agent=fresh)
+    assert rig.use("decompress", {"blockId": "m00004"}, fresh).text == rig.first_output()

@@ -77,3 +77,9 @@ def test_a_fresh_result_is_not_replaced_by_a_pointer_to_one_that_the_client_then
     first["content"] = "[Old tool result content cleared]"
     rig.step()
     assert text in rig.prompts[-1].text
+
+
+def test_a_pasted_error_is_still_the_users_message(rig_for):
+    rig = rig_for("anthropic")
+    rig.say("ERROR: Cannot read properties of undefined (reading 'id')\nFix this, and never touch schema.sql.")
+    assert "never touch schema.sql" in rig.text_after_folds()

@@ -115,3 +115,13 @@ def test_the_index_does_not_point_at_qwens_note_that_a_file_is_unchanged(rig_for
     note = "[File a.py unchanged since last read in this session — the full content was provided earlier.]"
     rig.run("read_file", {"file_path": "a.py"}, note)
     assert "- a.py (read m00003): first_half" in rig.text_after_folds(2)
+
+
+def test_an_edit_answered_with_a_diff_is_shown_as_made(rig_for):
+    rig, new = rig_for("chat"), "def total(rows): return 0 if not rows else sum(row.gross for row in rows)"
+    rig.run("write_file", {"path": "/p/sum.py", "content": CODE}, "Successfully wrote to /p/sum.py")
+    diff = f"```diff\n--- /p/sum.py\n+++ /p/sum.py\n@@ -1 +1 @@\n-{CODE}\n+{new}\n```"
+    rig.run("edit_file", {"path": "/p/sum.py", "edits": [{"oldText": CODE, "newText": new}]}, diff)
+    rig.lines = 200
+    text = rig.text_after_folds()
+    assert (new in text, CODE in text) == (True, False)

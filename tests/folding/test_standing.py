@@ -245,3 +245,36 @@ def test_a_mode_that_has_been_left_is_not_kept_in_force(rig_for):
     rig.step()
     beside(rig, "<system-reminder>\nYou have exited plan mode.\n</system-reminder>")
     assert "READ-ONLY" not in rig.text_after_folds()
+
+
+def test_a_documentation_tool_does_not_displace_a_skill(rig_for):
+    rig = rig_for("chat")
+    rig.run("skill", {"skill": "deploy"}, SKILL)
+    for number in range(12):
+        rig.run("mcp__deepwiki__ask_question", {"repoName": "a/b", "question": f"How {number}?"}, bulk(number, 40))
+    assert RULE in rig.text_after_folds(2)
+
+
+def test_plan_mode_left_inside_a_result_is_not_kept_in_force(rig_for):
+    rig = rig_for("anthropic")
+    rig.step()
+    beside(rig, PLAN_MODE)
+    rig.run(
+        "bash",
+        {"command": "ls"},
+        "a.py\n\n<system-reminder>\n## Exited Plan Mode\n</system-reminder>",
+    )
+    text = rig.text_after_folds(2)
+    assert "READ-ONLY" not in text
+
+
+def test_turns_with_late_results_leave_once_they_are_old(rig_for):
+    rig = rig_for("responses")
+    late = None
+    for number in range(20):
+        rig.run("exec", {"input": f"notify({number})"}, "Script running")
+        result = rig.agent.history[-1]
+        rig.agent.history += [late] if late else []
+        late = result | {"output": bulk(f"late {number}", 30)}
+    rig.work_until_folded(4)
+    assert rig.prompts[-1].text.count("Script running") == 0

@@ -71,6 +71,7 @@ def check_pairs(items):
     for item in items:
         kind = item.get("type", "message")
         if kind in CALLS:
+            require(item["call_id"] not in waiting, f"No tool output found for function call {item['call_id']}.")
             made[item["call_id"]] = kind
             waiting.add(item["call_id"])
         elif kind.removesuffix("_output") in CALLS:  # Codex gives a running script several
@@ -84,7 +85,7 @@ def check_reasoning_pairs(items):
     seen = set()
     for item, following in zip(items, [*items[1:], {}], strict=False):
         name = item.get("id") or ""
-        if item.get("role") == "user" or item.get("type", "").endswith("_output"):
+        if item.get("role") != "assistant" and not item.get("type", "").endswith(("_call", "reasoning")):
             seen.clear()  # reasoning belongs to the reply that it is in
         elif item.get("type") == "reasoning" and name:
             seen.add(name)

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from bili_addon.store import conversations
-from tests.folding.rig import SMALL, WINDOW, bili
+from tests.folding.rig import SMALL, WINDOW, bili, reasoning_becomes_text
 from tests.mock import SUMMARY
 from tests.proxy import BILI, Proxy, wait_for
 from tests.reliability import faults
@@ -153,3 +153,28 @@ def test_replies_and_costs_from_while_the_disk_was_full_are_stored_afterwards(ri
     assert "step 2" not in rig.use("search_context", {"query": "step"}, agent=left).text
     sums = json.loads(bili(proxy, "status", "--json"))["session"]["totals"]
     assert sums["calls"] + sums["hiddenRounds"] == len(rig.prompts)
+
+
+def test_a_respelled_fork_outlives_its_parent(rig_for, own_proxy):
+    rig = rig_for("chat", own_proxy)
+    rig.work_until_folded(2)
+    parent = re.search(r"\b[0-9a-f]{8}\b", bili(own_proxy, "sessions"))[0]
+    rig.agent = rig.agent.fork(session="fork of " + rig.name)
+    reasoning_becomes_text(rig.agent)
+    rig.work(2)
+    bili(own_proxy, "sessions", "rm", parent, "--yes")
+    own_proxy.restart()
+    assert rig.use("decompress", {"blockId": "m00004"}).text == rig.first_output()
+
+
+def test_a_model_switch_on_a_full_disk_keeps_the_originals(rig_for, own_proxy):
+    rig = rig_for("chat", own_proxy)
+    rig.work_until_folded(2)
+    own_proxy.get("stats")  # which waits for the writes
+    reasoning_becomes_text(rig.agent)
+    with faults.full_disk(own_proxy):
+        rig.work(2)
+        wait_for(lambda: "disk" in warnings(own_proxy))
+    rig.work(3)
+    assert "[Summary b1 of m00002" in rig.prompts[-1].text
+    assert rig.use("decompress", {"blockId": "m00004"}).text == rig.first_output()

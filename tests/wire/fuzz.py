@@ -15,7 +15,7 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from bili_addon.fold import summary
+from bili_addon.fold import standing, summary
 from bili_addon.fold.arguments import Refused, arguments_of
 from bili_addon.fold.history import Kind, Part
 from bili_addon.fold.stubs import stubbed
@@ -110,7 +110,10 @@ def requests(chance):
     caller.is_aside(request, {})
     wire.forces_a_tool(fields)
     cut = chance.randint(1, max(len(history) - 1, 1))
-    kept = tuple(turn for turn in range(1, cut) if history[turn].stateful)
+    shown = VIEW.shown(len(history))
+    needed = list(standing.turns(history, shown, TERMS, optional=False))
+    needed += standing.callers(history, shown, [*needed, *range(cut, len(history))])
+    kept = tuple(sorted(turn for turn in set(needed) if 0 < turn < cut))
     view = replace(VIEW, cut=cut, kept=kept, bare=chance.choice((0, len(history))))
     view = replace(view, head=(Section(Holds.BLOCK, "Summary.", 1),) if cut > 1 else ())
     for turn in view.shown(len(history)):

@@ -17,7 +17,7 @@ _COUNT_KEYS = ("limit", "n_lines")
 _READ_TOOL = re.compile(r"read|view|open|cat", re.IGNORECASE)
 _PLAN_TOOL = re.compile(r"todo|update_plan|exit_?plan", re.IGNORECASE)
 _SKILL_TOOL = re.compile(r"(activate_|load_)?skill", re.IGNORECASE)
-_QUESTION_TOOL = re.compile(r"question|ask_?user|request_user_input", re.IGNORECASE)
+_QUESTION_TOOL = re.compile(r"question|ask_?(user|followup)(_?question)?|request_user_input", re.IGNORECASE)
 _PATCH_TITLE = re.compile(r"\*\*\* (Update File|Add File|Delete File|Move to): ([^\n\\]+)")
 _ESCAPE = re.compile(r"\\(.)")
 _PRINTS_FILE = re.compile(
@@ -26,6 +26,7 @@ _PRINTS_FILE = re.compile(
 _WRITES_FILE = re.compile(r"\bcat\b[^\n>|]{0,40}> *['\"]?([\w~/.][\w/.-]*\.\w+)")
 _LONGEST_COMMAND_HEAD = 400
 _PATH = re.compile(r"\S*[/\\]\S*|\w+\.\w+")
+_CODE = re.compile(r"(?m)```|^(?:diff |Index: |--- |@@ )")
 _OUTCOME = re.compile(
     r"\b(?:success|script completed|applied|updated|created|wrote|written|saved|edited|replaced"
     r"|(?P<refusal>error|fail|reject|denied|declin|refus|abort|cancel|interrupt|invalid|unable|not\b|cannot|\w+n't"
@@ -70,7 +71,7 @@ def action_of(tool: str, arguments: dict[str, Any]) -> Action:
         return Action(Verb.PLAN, "")
     if _SKILL_TOOL.fullmatch(tool):
         return Action(Verb.SKILL, subject)
-    if _QUESTION_TOOL.search(tool):
+    if _QUESTION_TOOL.fullmatch(tool):
         return Action(Verb.ASK, subject)
     strings = list(_strings(arguments))
     if patch := next((text for _, text in strings if _PATCH_TITLE.search(text)), None):
@@ -88,7 +89,7 @@ def action_of(tool: str, arguments: dict[str, Any]) -> Action:
 
 def reads_as_refusal(result: str) -> bool:
     """By its first word about the outcome: a change that was made may go on to list errors in the code."""
-    outcome = _OUTCOME.search(_PATH.sub("", result[:300]))
+    outcome = _OUTCOME.search(_PATH.sub("", _CODE.split(result[:300])[0]))
     return bool(outcome and outcome["refusal"])
 
 

@@ -69,12 +69,8 @@ def _with_way_back(history: History, view: View, index: int, exchange: Exchange)
                 refs.append(read.result.ref)
     if not view.folds or not view.tools:
         return None
-    how = (
-        f'decompress with {{"blockId": "{label(max(refs))}"}}'
-        if refs
-        else "search_context for its ref, then decompress"
-    )
-    return f"{exchange.result.text}\n[That earlier read has been folded. To see it, call {how}.]"
+    newest = f'Its newest read is {{"blockId": "{label(max(refs))}"}} for decompress. ' if refs else ""
+    return f"{exchange.result.text}\n[That read has been folded. {newest}search_context finds any other.]"
 
 
 def _twin(history: History, view: View, index: int, text: str) -> Exchange | None:

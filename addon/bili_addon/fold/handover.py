@@ -56,11 +56,11 @@ def rewords(opening: Turn, before: Turn) -> bool:
     """Whether a new opening is the user's edit of the one before, rather than a summary of all that followed it."""
     if opening.of(Kind.OPAQUE) or len(opening.of(Kind.SAID)) != len(before.of(Kind.SAID)):
         return False
-    new, old = (
-        {word for part in turn.of(Kind.SAID) for word in re.findall(r"\w+", own_words(part.text).lower())}
-        for turn in (opening, before)
-    )
-    return len(new & old) >= _SHARED_WORDS * len(new | old)
+    new, old = (" ".join(own_words(part.text) for part in turn.of(Kind.SAID)).lower() for turn in (opening, before))
+    if new.find(old) > 0 or len(new) >= len(old) + _SHORTEST_SUMMARY:  # a summary may quote the task
+        return False
+    new_words, old_words = (set(re.findall(r"\w+", text)) for text in (new, old))
+    return len(new_words & old_words) >= _SHARED_WORDS * len(new_words | old_words)
 
 
 def shortened(transcript: str, view: View, weight: int) -> str:

@@ -13,9 +13,11 @@ _TRAILING = re.compile(rf"</((?!system>)(?:{_CLIENT_TAGS}))>\Z")  # people end t
 _LONGEST_TAG = 40
 
 _INSTRUCTIONS = r"Instructions from: |--- Rule from: |Contents of \S.*\.md\b|Instruction files were re-read"
+_MODE = r"(?i:plan mode (is )?active|exited plan mode|operational mode has changed)"
 _SPOKEN = re.compile(r"(?m)^<system-reminder>\s*The user sent ")
 _APPENDED = re.compile(
-    rf"{_SPOKEN.pattern}|^<system-reminder>\s*(?:{_INSTRUCTIONS})|^--- Newly Discovered Project Context"
+    rf"{_SPOKEN.pattern}|^<system-reminder>\s*(?:{_INSTRUCTIONS}|.{{0,40}}{_MODE})"
+    r"|^--- Newly Discovered Project Context"
 )
 _APPENDIX_ENDS = ("</system-reminder>", "--- End Project Context ---")
 _LONGEST_APPENDIX = 40_000
@@ -23,13 +25,13 @@ _LONGEST_APPENDIX = 40_000
 _SKILL = re.compile(r"Base directory for this skill: .*|Skill tool loaded .*\s+<skill-loaded .*")
 _UNTAGGED = re.compile(
     rf"{_SKILL.pattern}|Tool loaded\.\s*\Z|Skill \S+ is already loaded"
-    r"|Attached media from tool result:|ERROR: Cannot read "
+    r"|Attached media from tool result:|ERROR: Cannot read .*\(this model does not support "
 )
 _PLACEHOLDER = re.compile(r"(\[?File|Skill|Wasted call) .{0,300}(already loaded|unchanged since)")
 
 # Of each topic, the newest holds. With no name given, the words that matched are the name.
 _TOPICS = {
-    re.compile(r"(?i)plan mode (is )?active|exited plan mode|operational mode has changed"): "mode",
+    re.compile(_MODE): "mode",
     re.compile(r"^<environment_context>"): "environment",
     re.compile(rf"({_INSTRUCTIONS}).*|^NEW_TASK from .*"): "",
 }

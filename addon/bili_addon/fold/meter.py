@@ -29,6 +29,7 @@ class Meter:
     checkpoint_at: int = 0
     rules_at: int = 0
     recalled: tuple[str, ...] = ()
+    follows: str = ""  # the key, in hex, of the stored turn that this history is hung under
     recall_from: int = 0  # the first ref that is surely this line's own, if earlier ones may be another's
 
     unbilled_fold: tuple[str, int, int] | None = None  # step, size before and after; until a call is answered

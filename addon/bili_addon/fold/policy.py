@@ -8,7 +8,7 @@ from bili_addon.fold.gate import Prospect
 from bili_addon.fold.history import History
 from bili_addon.fold.meter import Meter
 from bili_addon.fold.recent import recent_start
-from bili_addon.fold.rewrite import Depth, rewrite
+from bili_addon.fold.rewrite import Depth, inherited, rewrite
 from bili_addon.fold.summary import Ask, Draft
 from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import Block, View
@@ -82,6 +82,8 @@ def fit(moment: Moment, limit: int | None = None) -> Plan:
 def _arrived(moment: Moment) -> Moment:
     """Take in the new turn, and the outcome of the last request for a summary."""
     history, view, meter, draft = moment.history, moment.view, moment.meter, moment.draft
+    if view.kept and not meter.turns:
+        view = inherited(history, view, moment.terms)
     if moment.rewritten:
         view = arrival.without_lost_twins(history, view)
     if len(history) > 1:

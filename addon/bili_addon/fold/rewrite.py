@@ -39,9 +39,9 @@ def rewrite(history: History, view: View, terms: Terms, depth: Depth, draft: Dra
         )
     # A read stays where it is, as the result of a tool. The model's own code moves to the head, which stays cached.
     spared = _sparing(lasting, [holding for holding in staying if not holding.written])
-    kept = tuple(sorted(turn for turn in spared if turn < cut))
-    for turn in kept:
-        treatments[turn] = Treatment(moved_to_head(history[turn]) | stubbed(history[turn], spared[turn]))
+    callers = standing.callers(history, view.shown(len(history)), [*spared, *range(cut, len(history))])
+    kept = tuple(sorted(turn for turn in {*spared, *callers} if turn < cut))
+    treatments |= _kept_treatments(history, kept, spared)
     treatments |= {0: view.treatments[0]} if 0 in view.treatments else {}
     code = [holding for holding in staying if holding.written and holding.turn < cut]
     sections = head.with_code(_grown_head(history, view, terms, draft, cut), view.folds + 1, code, files.replaced)
@@ -59,6 +59,19 @@ def rewrite(history: History, view: View, terms: Terms, depth: Depth, draft: Dra
         treatments=treatments,
     )
     return _with_recent(history, view, folded, terms)
+
+
+def inherited(history: History, view: View, terms: Terms) -> View:
+    """A view that comes from another spelling of this history names parts by other refs, so it brings no edits."""
+    spared = standing.turns(history, view.shown(len(history)), terms)
+    return replace(view, treatments={**view.treatments, **_kept_treatments(history, view.kept, spared)})
+
+
+def _kept_treatments(history: History, kept: tuple[int, ...], spared: Spared) -> dict[int, Treatment]:
+    return {
+        turn: Treatment(moved_to_head(history[turn]) | stubbed(history[turn], spared.get(turn, frozenset())))
+        for turn in kept
+    }
 
 
 def _bare(history: History, view: View, treatments: dict[int, Treatment], old: list[int], terms: Terms) -> int:

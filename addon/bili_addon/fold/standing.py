@@ -58,14 +58,31 @@ def _least_weight(part: Part) -> int:
     return min(part.weight, BULK_WEIGHT) + len(injections.appendix(part.text) if part.kind is Kind.RESULT else "")
 
 
-def _needed_by_provider(history: History, shown: list[int]) -> Iterator[int]:
-    """A result that came late needs its call in view, and a call that had no other result needs that one."""
-    for place, index in enumerate(shown):
-        if history[index].stateful:
-            yield index
-        for result in history[index].late_results:
-            callers = [i for i in shown[:place] if any(c.call_id == result.call_id for c in history[i].of(Kind.CALL))]
-            yield from (index if history[caller].stateful else caller for caller in callers[-1:])
+def callers(history: History, shown: list[int], staying: list[int]) -> set[int]:
+    """Those of the turns in view that must stay with these, because a result came later than its call."""
+    needed = set(staying)
+    for index, caller in reversed(_late(history, shown)):
+        if index in needed:
+            needed.add(caller)
+    return needed.difference(staying)
+
+
+def _needed_by_provider(history: History, shown: list[int]) -> list[int]:
+    """A call that got no result in its own turn needs the one that came later."""
+    late = [index for index, caller in _late(history, shown) if history[caller].stateful]
+    return [index for index in shown if history[index].stateful] + late
+
+
+def _late(history: History, shown: list[int]) -> list[tuple[int, int]]:
+    """Each turn with a late result, and the turn that made the call."""
+    if not any(history[index].late_results for index in shown):
+        return []
+    made: dict[str, int] = {}
+    pairs = []
+    for index in shown:
+        pairs += [(index, made[part.call_id]) for part in history[index].late_results if part.call_id in made]
+        made |= {call.call_id: index for call in history[index].of(Kind.CALL)}
+    return pairs
 
 
 def _claims(turn: Turn, terms: Terms) -> Iterator[_Claim]:
@@ -79,7 +96,8 @@ def _claims(turn: Turn, terms: Terms) -> Iterator[_Claim]:
                 yield _Claim(_Rank.IF_ROOM, _FIGURE.sub("", part.text) or part.tool)
     for exchange in turn.exchanges:
         if appended := injections.appendix(exchange.result.text):
-            yield _Claim(_Rank.FIRST, appended)
+            spoken = injections.quotes_the_user(appended)
+            yield _Claim(_Rank.FIRST, appended if spoken else injections.topic_of(appended) or appended)
         if claim := _claim_of(exchange, terms):
             yield claim
 

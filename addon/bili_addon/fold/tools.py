@@ -32,10 +32,17 @@ _PARAMETERS = {
     "search_context": _object(["query"], query=_TEXT),
     "acp_status": _object([]),
 }
+_BY_NEED = ("search_context", "decompress", "compress", "acp_status")
 
 
 def definitions(pack: Pack) -> tuple[Tool, ...]:
     return tuple(Tool(name, pack.tool_descriptions[name], parameters) for name, parameters in _PARAMETERS.items())
+
+
+def fitting(tools: tuple[Tool, ...], room: int | None) -> tuple[Tool, ...]:
+    """Where a provider limits the number of tools, recall comes first. Half of it is of no use."""
+    names = _BY_NEED[:room] if room is None or room > 1 else ()
+    return tuple(tool for tool in tools if tool.name in names)
 
 
 def names_beside(tools: tuple[Tool, ...], taken: Collection[str]) -> dict[str, Tool]:

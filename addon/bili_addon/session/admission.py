@@ -9,7 +9,7 @@ from bili_addon.fold import tools
 from bili_addon.fold.history import Kind
 from bili_addon.fold.meter import Meter
 from bili_addon.fold.prompts import PACKS, Pack
-from bili_addon.fold.view import View
+from bili_addon.fold.view import Tool, View
 from bili_addon.session.models import Model
 from bili_addon.session.services import Services
 from bili_addon.session.visit import Role, Visit
@@ -35,8 +35,8 @@ async def admit(services: Services, call: Call, request: Request) -> Visit:
         return Visit(services, call, request, model, nobody, role, bool(named))
     if earlier is None:
         earlier = await services.succession.begin(history, named, _first_view(services, model, request))
-    elif request.tools and not earlier.view.tools:
-        view = replace(earlier.view, tools=tools.definitions(earlier.view.pack))
+    elif not earlier.view.tools and (ours := _our_tools(earlier.view.pack, request)):
+        view = replace(earlier.view, tools=ours)
         earlier = replace(earlier, view=_after_new_prefix(view, model, request))
     history.number_from(earlier.base_ref)
     if role is Role.TURN:
@@ -86,8 +86,12 @@ def _is_long(request: Request, model: Model, aside: bool) -> bool:
 
 def _first_view(services: Services, model: Model, request: Request) -> View:
     pack = _pack(services, model.settings.prompt_pack)
-    view = View(pack, tools.definitions(pack) if request.tools else ())
+    view = View(pack, _our_tools(pack, request))
     return _after_new_prefix(view.noting(0, pack.guide) if pack.guide else view, model, request)
+
+
+def _our_tools(pack: Pack, request: Request) -> tuple[Tool, ...]:
+    return tools.fitting(tools.definitions(pack), request.room_for_tools) if request.tools else ()
 
 
 def _after_new_prefix(view: View, model: Model, request: Request) -> View:

@@ -38,6 +38,7 @@ class HiddenLoop:
         self._answers = Answers(visit)
         self._visible: list[Part] = []
         self._unbilled_from: int | None = None  # how much had been emitted when a round not yet billed began
+        self._last_chance = False  # this round is the last, whatever the model does
         self._settled = False
         self.bodies: list[Json] = []
 
@@ -69,12 +70,13 @@ class HiddenLoop:
         visit = self._visit
         for attempt in range(MAX_RECOVERIES + 1):
             self._unbilled_from = emitted = self._outlet.emitted
-            outcome = await exchange(visit.services.upstream, call, self._wire, self._splicer, self._outlet.emit)
+            outcome = await exchange(visit.services.upstream, call, self._wire, self._splicer, self._outlet)
             if outcome.status == 429:
                 visit.services.forks.throttled(visit.model)
             retriable = outcome.refusal and emitted == self._outlet.emitted and attempt < MAX_RECOVERIES
             if not retriable or not await self._recovers(outcome):
                 break
+            self._outlet.discard_comments()
             if self.bodies:
                 self._splicer.begin_round()
             else:
@@ -83,6 +85,9 @@ class HiddenLoop:
         return outcome
 
     async def _recovers(self, outcome: Outcome) -> bool:
+        if self._extras.forbid_tools and errors.refuses_tool_choice(outcome.status, outcome.refusal):
+            self._extras = replace(self._extras, forbid_tools=False)
+            return True
         with self._visit.services.containing_faults("kept a refused request from being retried"):
             return await recover(self._visit, outcome.status, outcome.refusal, mid_reply=bool(self.bodies))
         return False
@@ -96,14 +101,14 @@ class HiddenLoop:
         if not ours and not self._extras.rounds:
             return False
         self._bill(reply)
-        last_chance, warned = self._extras.forbid_tools, self._answers.warned
+        last_chance, self._last_chance = self._last_chance, self._answers.warned
         answers = await self._answers.to(ours, reply.cut_off, self._extras) if ours else []
         for call in parts:
             if call.kind is Kind.CALL and call.text:  # providers refuse to take back arguments that are not JSON
                 self._wire.replace(reply.messages[call.place[0]], call.place[1], call, json.dumps({}))
         messages = tuple(dump(message).decode() for message in reply.messages)
         round_ = Round(messages, tuple(answers), sum(call.weight for call in ours))
-        self._extras = Extras(rounds=(*self._extras.rounds, round_), forbid_tools=warned)
+        self._extras = Extras(rounds=(*self._extras.rounds, round_), forbid_tools=self._last_chance)
         return bool(ours) and not last_chance and not any(part.kind is Kind.CALL for part in visible)
 
     async def _finish(self, outcome: Outcome) -> web.StreamResponse:

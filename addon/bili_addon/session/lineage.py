@@ -35,7 +35,7 @@ class Lineage:
             in_memory = self._recent.get(history.spans[depth].outline, {})
             mark = _best(history, depth, list(in_memory), named)
             # The state after another reply to this history will do only if the store has none after this reply.
-            if mark and (depth + 1 == len(history) or _echo(history, depth + 1).repeats(mark.reply)):
+            if mark and (depth + 1 == len(history) or _echo(history, depth + 1).repeats_exactly(mark.reply)):
                 return _continued(history, in_memory[mark], named)
         with suppress(StoreError):
             return await self._store.read(lambda db: self._search(db, history, named))
@@ -60,6 +60,7 @@ class Lineage:
             yield from (state for state in reversed(marks.values()) if state.mark.conversation == conversation)
 
     def _search(self, db: sqlite3.Connection | None, history: Transcript, named: str | None) -> State | None:
+        may_be_fork = named is not None
         for depth in reversed(range(len(history))):
             outline = history.spans[depth].outline
             stored, in_memory = states.marks(db, outline) if db else {}, self._recent.get(outline, {})
@@ -67,8 +68,8 @@ class Lineage:
                 state = in_memory.get(mark) or (states.load(db, stored[mark]) if db else None)
                 return _continued(history, state, named) if state else None
             # Under another session id, call ids alone do not make a history a fork: the work must be the same too.
-            if db and named and (mark := _best(history, depth, list(stored), None)):
-                state = states.load(db, stored[mark])
+            if db and may_be_fork and (mark := _best(history, depth, list(stored), None)):
+                state, may_be_fork = states.load(db, stored[mark]), False  # comparing reads every turn, so only once
                 if state and retells(db, history, state, results=True):
                     return _continued(history, state, named)
         return None
@@ -101,7 +102,8 @@ def _best(history: Transcript, depth: int, marks: list[Mark], named: str | None)
         replied = echo.repeats(mark.reply)
         # An opening alone proves nothing; and a history whose old results were cleared is known by its call ids.
         if (exact and (depth or replied or own)) or (replied and (own or (unique and not named))):
-            ranked.append(((exact, replied, echo.continues(mark.reply), own, age), mark))
+            likeness = (echo.repeats_exactly(mark.reply), replied, echo.continues(mark.reply))
+            ranked.append(((exact, likeness, own, age), mark))
     return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
 

@@ -8,6 +8,7 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from bili_addon.wire.base import Splicer
+from bili_addon.wire.sse import holds_an_event
 
 
 class Outlet:
@@ -20,16 +21,22 @@ class Outlet:
         self._written_at = 0.0
         self._watch: asyncio.Task[None] | None = None
         self.headers: CIMultiDict[str] = CIMultiDict()
-        self.emitted = 0
+        self.emitted = 0  # bytes that a retry could not take back; comments are harmless
 
     @property
     def begun(self) -> bool:
-        return self.emitted > 0
+        return self.emitted > 0 or self._response is not None
 
-    async def emit(self, headers: CIMultiDict[str], data: bytes, more: bool) -> None:
-        """What comes at the very end of a round goes out with whatever follows it, in one write."""
+    def expect_stream(self, headers: CIMultiDict[str]) -> None:
+        """The provider has accepted the call. Its first events may be long in coming, or all hidden."""
         self.headers = self.headers or headers
-        self.emitted += len(data)
+        if self._silence_seconds and not self._watch:
+            self._written_at = time.monotonic()
+            self._watch = asyncio.create_task(self._break_silences())
+
+    async def emit(self, data: bytes, more: bool) -> None:
+        """What comes at the very end of a round goes out with whatever follows it, in one write."""
+        self.emitted += len(data) if holds_an_event(data) else 0
         self._unsent += data
         if more:
             await self.flush()
@@ -37,11 +44,11 @@ class Outlet:
     async def flush(self) -> None:
         if not self._unsent:
             return
-        response, data, self._unsent = await self._open(), self._unsent, b""
-        self._written_at = time.monotonic()
-        await response.write(data)
-        if self._silence_seconds and not self._watch:
-            self._watch = asyncio.create_task(self._break_silences(response))
+        data, self._unsent, self._written_at = self._unsent, b"", time.monotonic()
+        if not self._response:
+            self._response = web.StreamResponse(headers=self.headers)
+            await self._response.prepare(self._request)
+        await self._response.write(data)
 
     async def end(self, headers: CIMultiDict[str], data: bytes, status: int = 200) -> web.StreamResponse:
         self.close()
@@ -56,17 +63,19 @@ class Outlet:
             self._watch.cancel()
             self._watch = None
 
-    async def _open(self) -> web.StreamResponse:
-        if not self._response:
-            self._response = web.StreamResponse(headers=self.headers)
-            await self._response.prepare(self._request)
-        return self._response
+    def discard_comments(self) -> None:
+        """Before a retry, whose answer may be no stream at all."""
+        if not self.begun:
+            self.close()
+            self._unsent, self.headers = b"", CIMultiDict()
 
-    async def _break_silences(self, response: web.StreamResponse) -> None:
+    async def _break_silences(self) -> None:
         with suppress(ConnectionError):
             while True:
                 await asyncio.sleep(self._written_at + self._silence_seconds - time.monotonic())
                 if time.monotonic() >= self._written_at + self._silence_seconds:
-                    self._written_at = time.monotonic()
-                    data, self._unsent = self._unsent, b""
-                    await response.write(data or self.splicer.keep_alive())
+                    if self.emitted:
+                        self._unsent = self._unsent or self.splicer.keep_alive()
+                    else:  # it may bring the events that open the reply
+                        await self.emit(self.splicer.keep_alive(), more=False)
+                    await self.flush()

@@ -28,7 +28,7 @@ async def prepare(visit: Visit) -> None:
     if visit.role is Role.UNTOUCHED:
         await shorten_transcript(visit, None if visit.model.guessed else visit.terms().pressure)
         return
-    if not caller.generates(visit.call.url):
+    if caller.counts_tokens(visit.call.url):
         return
     await _calibrate(visit)
     if visit.upset is Cause.PREFIX and visit.view.folds and not visit.history[0].of(Kind.SAID):

@@ -32,7 +32,7 @@ class Record:
         earlier, turns = self.earlier, turns or len(self.history)
         key_of = partial(turn_key, self.state.line, self.history)
         lost = self.state.view.head and not originals.holds(db, earlier.tip)
-        known = (earlier.meter.turns, earlier.tip)
+        known = {0: bytes.fromhex(earlier.meter.follows), earlier.meter.turns: earlier.tip}
         last = originals.save_turns(db, self.conversation.id, self.history, key_of, known, turns)
         if lost:
             self._save_blocks_in_view(db, last, originals.Originals(db, key_of(turns - 1)))

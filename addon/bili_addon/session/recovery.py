@@ -64,6 +64,6 @@ def _learn(visit: Visit, overflow: errors.Overflow) -> int:
     if not overflow.in_bytes and (overflow.limit or size > visit.terms().static * _CLEAR_OF_STATIC):
         visit.model = visit.services.models.learn(visit.model, overflow.limit or size, stated=bool(overflow.limit))
     reserve = visit.model.most_reserved
-    if overflow.counts_output and asked > reserve > 0:
+    if overflow.counts_output and asked > reserve > visit.wire.least_output(visit.request.envelope.fields):
         visit.output_limit = reserve
     return min(int(visit.size() * _AFTER_OVERFLOW), visit.terms().pressure)

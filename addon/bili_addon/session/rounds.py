@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -11,12 +10,11 @@ import aiohttp
 from multidict import CIMultiDict
 
 from bili_addon.fold.history import Json, Kind, Part
+from bili_addon.session.outlet import Outlet
 from bili_addon.transport.call import Call
 from bili_addon.upstream import Upstream, UpstreamError, reply_headers
 from bili_addon.wire.base import MISSHAPEN, Reply, Splicer, Wire
 from bili_addon.wire.sse import MAX_EVENT_BYTES, Decoder, Event, EventTooLarge
-
-type Emit = Callable[[CIMultiDict[str], bytes, bool], Awaitable[None]]
 
 _LINGER_SECONDS = 0.05
 
@@ -34,8 +32,10 @@ class Outcome:
     refusal: str = ""  # the text of an error, whether it came as a status or as an event
 
 
-async def exchange(upstream: Upstream, call: Call, wire: Wire, splicer: Splicer, emit: Emit | None = None) -> Outcome:
-    """`emit` is given what the client may see of a stream, and whether more of this round is still to come."""
+async def exchange(
+    upstream: Upstream, call: Call, wire: Wire, splicer: Splicer, outlet: Outlet | None = None
+) -> Outcome:
+    """The outlet is given what the client may see of a stream."""
     async with upstream.send(call) as response:
         outcome = Outcome(response.status, reply_headers(response))
         # Some backends name no type for their streams.
@@ -44,7 +44,7 @@ async def exchange(upstream: Upstream, call: Call, wire: Wire, splicer: Splicer,
             "application/octet-stream",
         )
         if outcome.streamed:
-            await _stream(response, splicer, outcome, emit)
+            await _stream(response, splicer, outcome, outlet)
         else:
             outcome.raw = await whole(response)
     with suppress(RecursionError, *MISSHAPEN):
@@ -78,7 +78,9 @@ def parts_of(wire: Wire, reply: Reply | None, *kinds: Kind) -> list[Part]:
     return [part for part in parts if not kinds or part.kind in kinds]
 
 
-async def _stream(response: aiohttp.ClientResponse, splicer: Splicer, outcome: Outcome, emit: Emit | None) -> None:
+async def _stream(response: aiohttp.ClientResponse, splicer: Splicer, outcome: Outcome, outlet: Outlet | None) -> None:
+    if outlet:
+        outlet.expect_stream(outcome.headers)
     decoder = Decoder()
     cause = "the provider's stream ended before its reply was complete"
     try:
@@ -86,8 +88,8 @@ async def _stream(response: aiohttp.ClientResponse, splicer: Splicer, outcome: O
             chunk = await response.content.readany()
             events = decoder.feed(chunk) + (decoder.close() if response.content.at_eof() else [])
             visible = b"".join([_fed(splicer, event) for event in events])
-            if visible and emit:
-                await emit(outcome.headers, visible, not response.content.at_eof())
+            if visible and outlet:
+                await outlet.emit(visible, more=not response.content.at_eof())
         outcome.orderly = True
         if not response.content.at_eof():
             # Reading to the end lets the connection be used again.

@@ -62,7 +62,6 @@ class Succession:
         await self._store.caught_up()
         with suppress(StoreError):
             if before := await self._store.read(search):
-                # Edits name parts by ref, and the refs are new. The next fold derives them afresh.
                 opening = Treatment(notices=before.view.treatment(0).notices)
                 view = replace(before.view, treatments={0: opening}, rules=())
                 return _after(before, view, Meter(recall_from=before.meter.recall_from))
@@ -115,5 +114,5 @@ class Succession:
 
 
 def _after(before: State, view: View, meter: Meter) -> State:
-    mark = Mark(before.mark.conversation, b"", b"")
+    mark, meter = Mark(before.mark.conversation, b"", b""), replace(meter, follows=before.tip.hex())
     return State(mark, secrets.token_bytes(8), before.next_ref, before.next_ref, before.tip, view, meter)

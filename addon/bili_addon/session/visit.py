@@ -55,7 +55,8 @@ class Visit:
     @cached_property
     def tools(self) -> dict[str, Tool]:
         offered = self.request.tools and self.role is not Role.UNTOUCHED
-        return tools.names_beside(self.view.tools, self.request.tools) if offered else {}
+        ours = tools.fitting(self.view.tools, self.request.room_for_tools) if offered else ()
+        return tools.names_beside(ours, self.request.tools)
 
     @cached_property
     def fixed_weight(self) -> int:

@@ -28,17 +28,17 @@ def save_turns(
     conversation: str,
     history: History,
     key_of: Callable[[int], bytes],
-    known: tuple[int, bytes],
+    known: dict[int, bytes],
     turns: int,
 ) -> int:
     """Store what is missing of the first `turns` turns, and return the id of the last.
 
-    `known` is how many turns an earlier state had, and its tip. With none of them in this history, that tip is what
-    came before the client's own compaction.
+    `known` gives the keys under which earlier states knew the turn before a position. Before position 0, that is the
+    end of the history that this one follows.
     """
     start, parent = turns, None
     while start >= 0:
-        keys = [key_of(start - 1)] * (start > 0) + [known[1]] * (start == known[0])
+        keys = [key_of(start - 1)] * (start > 0) + ([known[start]] if start in known else [])
         if parent := next(filter(None, (_find(db, key) for key in keys)), None):
             break
         start -= 1

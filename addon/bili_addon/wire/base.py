@@ -132,6 +132,7 @@ class Wire(ABC):
     reserves_output = True  # input and output share the window
     gives_call_ids = True
     pairs_thinking = False
+    most_tools: int | None = None  # that its best-known provider takes
     reply: Callable[[Any], Reply]  # from an unstreamed body
     merged: Callable[[list[Any], Collection[str]], Any]  # the client's unstreamed reply, from the rounds and our tools
     splicer: Callable[[Collection[str]], Splicer]
@@ -146,6 +147,10 @@ class Wire(ABC):
 
     def limit_holder(self, envelope: Json) -> Json:
         return envelope
+
+    def least_output(self, envelope: Json) -> int:
+        """An output limit of this size or less would be refused."""
+        return 0
 
     def binds_thinking(self, model: str) -> bool:
         return False

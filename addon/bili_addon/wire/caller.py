@@ -13,9 +13,7 @@ _SESSION_HEADERS = (
     *("x-claude-code-session-id", "thread-id", "x-opencode-session-id", "x-grok-session-id", "x-grok-conv-id"),
     *("x-mavis-session-id", "x-session-affinity", "x-session-id", "x-opencode-session", "session-id", "session_id"),
 )
-_NOT_GENERATING = re.compile(
-    r"(/count_tokens|/input_tokens|/responses/compact|:countTokens|count-tokens:rawPredict)/?$"
-)
+_COUNTING = re.compile(r"(/count_tokens|/input_tokens|:countTokens|count-tokens:rawPredict)/?$")
 _COMPACTION = re.compile(r'"(step_reason|request_kind)":\s*"compact')
 _SIGNED = re.compile(r"AWS4-|HMAC|^Signature ", re.IGNORECASE)
 _BODY_DIGESTS = ("x-amz-content-sha256", "content-digest", "content-md5", "digest")
@@ -41,8 +39,12 @@ def conversation(request: Request, headers: Mapping[str, str], session_header: s
     return blake2b(encode(json.dumps([session, agent])), digest_size=6).hexdigest()
 
 
+def counts_tokens(url: str) -> bool:
+    return bool(_COUNTING.search(url.partition("?")[0]))
+
+
 def generates(url: str) -> bool:
-    return not _NOT_GENERATING.search(url.partition("?")[0])
+    return not counts_tokens(url) and not url.partition("?")[0].rstrip("/").endswith("/responses/compact")
 
 
 def is_aside(request: Request, headers: Mapping[str, str]) -> bool:

@@ -8,12 +8,13 @@ from bili_addon.fold.history import Kind, Part, Turn, encode
 from bili_addon.wire.base import Wire
 
 _UNIQUE_ID_LENGTH = 20  # shorter call ids are often just counters
+_DIGEST_LENGTH = 16
 
 
 def reply_key(wire: Wire, parts: Iterable[Part]) -> str:
     """Names a reply by what every client echoes faithfully: its call ids, or failing those its words.
 
-    Clients tidy arguments, so those count only where the ids would not tell a retry from the first attempt.
+    Where the ids would not tell a retry from the first attempt, a digest of the arguments follows.
     """
     parts = list(parts)
     calls = [part for part in parts if part.kind is Kind.CALL]
@@ -40,8 +41,11 @@ class Echo:
         self._first = reply_key(wire, first) if spoke and not any(part.kind is Kind.CALL for part in first) else ""
 
     def repeats(self, key: str) -> bool:
-        """A stored key may have no digest of arguments."""
-        return bool(key) and self._whole.startswith(key)
+        """Whatever the arguments, since clients tidy them."""
+        return bool(key) and key[:_DIGEST_LENGTH] == self._whole[:_DIGEST_LENGTH]
+
+    def repeats_exactly(self, key: str) -> bool:
+        return bool(key) and key == self._whole
 
     def continues(self, key: str) -> bool:
         """Whether that reply was paused, and the turn also holds the one that went on from it."""
@@ -51,4 +55,4 @@ class Echo:
 def _digest(text: str) -> str:
     # A stream may part the halves of a surrogate pair, which the client then joins.
     joined = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-    return blake2b(encode(joined), digest_size=8).hexdigest()
+    return blake2b(encode(joined), digest_size=_DIGEST_LENGTH // 2).hexdigest()

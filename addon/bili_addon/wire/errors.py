@@ -26,7 +26,7 @@ _SENT = re.compile(rf'(?:too long: |resulted in |token count \(?|n_prompt_tokens
 _COUNTS_OUTPUT = re.compile(r"max_tokens|output tokens|in the (output|completion)", re.IGNORECASE)
 _SIGNATURE = re.compile(
     r"invalid .?signature.? in .?thinking|invalid_encrypted_content|(invalid|corrupted) thought.signature"
-    r"|of type .?reasoning.? was provided without its required following item",
+    r"|of type .?reasoning.? was provided without its required following item|missing a thought_signature",
     re.IGNORECASE,
 )
 _SMALLEST_WINDOW = 256
@@ -57,6 +57,10 @@ def overflow(status: int, text: str) -> Overflow | None:
 
 def refuses_signature(status: int, text: str) -> bool:
     return status != 429 and bool(_SIGNATURE.search(text))
+
+
+def refuses_tool_choice(status: int, text: str) -> bool:
+    return status == 400 and "tool_choice" in text
 
 
 def detail(status: int, text: str) -> Json:

@@ -8,6 +8,7 @@ from bili_addon.fold.history import Json, Kind, Part
 from bili_addon.fold.nesting import MAX_DEPTH, depth_of
 from bili_addon.fold.view import Tool
 
+NO_SIGNATURE = "skip_thought_signature_validator"  # Google's own placeholder
 _CACHE_MARKS = ("cache_control", "prompt_cache_breakpoint")
 _ILLEGIBLE = ("cache_control", "signature", "data", "encrypted_", "internal_")
 _LONGEST_WORD = 2000

@@ -84,6 +84,12 @@ class Request:
         """As the client sent it."""
         return self.fixed_weight + self.history.spans[-1].weight
 
+    @property
+    def room_for_tools(self) -> int | None:
+        """A client that is over the usual limit has a provider with none."""
+        most, used = self.wire.most_tools, len(self.envelope.definitions)
+        return most - used if most and used <= most else None
+
     def _check(self) -> None:
         fields = self.envelope.fields
         around_messages = 2 if self.wire.inner(fields) is fields else 3

@@ -49,6 +49,10 @@ def frame(data: Json, named: bool = False) -> bytes:
     return f"{name}data: {json.dumps(data, separators=(',', ':'))}\n\n".encode()
 
 
+def holds_an_event(data: bytes) -> bool:
+    return data.startswith(b"data:") or b"\ndata:" in data
+
+
 def _check_size(size: int) -> None:
     if size > MAX_EVENT_BYTES:
         raise EventTooLarge(f"the provider sent an event larger than {MAX_EVENT_BYTES // 2**20} MB")

@@ -10,7 +10,7 @@ from bili_addon.wire.anthropic import replies
 from bili_addon.wire.anthropic.stream import AnthropicSplicer
 from bili_addon.wire.base import Side, Wire, dump
 from bili_addon.wire.media import Tariff, is_remote, media
-from bili_addon.wire.parts import blocks_of, cache_marks, call_part, declarations, opaque, text_block, without
+from bili_addon.wire.parts import blocks_of, cache_marks, call_part, declarations, opaque, text_block, tokens, without
 
 # Clients that are given this resend their whole history at once, and stop using threads.
 THREADS_DECLINED = {
@@ -47,6 +47,9 @@ class Anthropic(Wire):
         if version := _VERSION.search(model):
             return (int(version[1]), int(version[2] or 0)) >= _FIRST_BINDING_VERSION
         return "claude" in model
+
+    def least_output(self, envelope: Json) -> int:
+        return tokens(envelope.get("thinking") or {}, "budget_tokens")
 
     def forbid_tools(self, envelope: Json) -> None:
         envelope["tool_choice"] = {"type": "none"}

@@ -20,6 +20,7 @@ class Chat(Wire):
     paths = re.compile(r"/chat/completions$")
     history_key = "messages"
     limit_keys = ("max_completion_tokens", "max_tokens")
+    most_tools = 128
     reply = staticmethod(replies.read)
     merged = staticmethod(replies.merged)
     splicer = ChatSplicer

@@ -6,7 +6,7 @@ from typing import Any
 from bili_addon.fold.history import Json
 from bili_addon.wire.base import Reply
 from bili_addon.wire.openai_parts import read_usage
-from bili_addon.wire.parts import blocks_of, paragraph_break, without
+from bili_addon.wire.parts import NO_SIGNATURE, blocks_of, paragraph_break, without
 
 REASONING = ("reasoning_content", "reasoning", "reasoning_text")
 
@@ -28,7 +28,7 @@ def merged(bodies: list[Json], ours: Collection[str]) -> Json:
         if values := [value for body in bodies if (value := body["choices"][0]["message"].get(key))]:
             message[key] = _joined(values)
     if calls := [call for call in choice["message"].get("tool_calls") or [] if function_of(call)["name"] not in ours]:
-        message["tool_calls"] = calls
+        message["tool_calls"] = [signature_after(choice["message"]["tool_calls"][0]) | calls[0], *calls[1:]]
     reason = finish_reason(choice.get("finish_reason"), bool(calls))
     return bodies[-1] | {"choices": [choice | {"message": message, "finish_reason": reason}]}
 
@@ -36,6 +36,12 @@ def merged(bodies: list[Json], ours: Collection[str]) -> Json:
 def function_of(holder: Json) -> Json:
     function: Json = holder.get("function") or holder.get("custom") or {}
     return function
+
+
+def signature_after(first_call: Json) -> Json:
+    """Gemini signs only the first of parallel calls. If that was ours, the client's is first once a fold drops it."""
+    signed = "google" in (first_call.get("extra_content") or ())
+    return {"extra_content": {"google": {"thought_signature": NO_SIGNATURE}}} if signed else {}
 
 
 def finish_reason(reason: str | None, called: bool) -> str | None:

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from bili_addon.fold.history import Json
 from bili_addon.wire.base import Splicer
-from bili_addon.wire.chat.replies import REASONING, finish_reason, function_of
+from bili_addon.wire.chat.replies import REASONING, finish_reason, function_of, signature_after
 from bili_addon.wire.parts import paragraph_break, without
 from bili_addon.wire.sse import Event, frame
 
@@ -148,6 +148,8 @@ class ChatSplicer(Splicer):
                 call.ours, call.shown_as = call.name in self.ours, self._calls_shown
                 self._calls_shown += not call.ours
                 self.hid |= call.ours
+                if self.hid and call.shown_as == 0 and not call.ours:
+                    piece = signature_after(self._calls[0].fields) | piece
             if call.ours is None:
                 self._unsent.append((call, piece))
             elif not call.ours:

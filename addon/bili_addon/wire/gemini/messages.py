@@ -12,7 +12,7 @@ from bili_addon.wire.base import KEPT_BY_PROVIDER, SEVERAL_CHOICES, Side, Wire
 from bili_addon.wire.gemini import replies
 from bili_addon.wire.gemini.stream import GeminiSplicer
 from bili_addon.wire.media import Tariff, is_remote, media
-from bili_addon.wire.parts import call_part, declarations, opaque, without
+from bili_addon.wire.parts import NO_SIGNATURE, call_part, declarations, opaque, without
 
 _TARIFF = Tariff(patch=1, largest_image=1120, page=1000)  # an image costs the same at any size
 
@@ -90,7 +90,10 @@ class Gemini(Wire):
         for part in _having("thoughtSignature", messages):
             del part[_key(part, "thoughtSignature")]
             if not part or _get(part, "functionCall"):
-                part["thoughtSignature"] = replies.NO_SIGNATURE
+                part["thoughtSignature"] = NO_SIGNATURE
+        # Only the current turn must be signed, but a fold takes away the user's messages that ended older ones.
+        for part in _having("functionCall", messages)[:1]:
+            part["thoughtSignature"] = NO_SIGNATURE
         return messages
 
     def add_request(self, messages: list[Json], text: str) -> None:

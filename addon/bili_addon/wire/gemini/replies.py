@@ -6,9 +6,7 @@ from typing import Any
 
 from bili_addon.fold.history import Json
 from bili_addon.wire.base import Reply, Usage
-from bili_addon.wire.parts import paragraph_break, tokens, without
-
-NO_SIGNATURE = "skip_thought_signature_validator"  # Google's own placeholder
+from bili_addon.wire.parts import NO_SIGNATURE, paragraph_break, tokens, without
 
 
 def read(body: Json | list[Json]) -> Reply:

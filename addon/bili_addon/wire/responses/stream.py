@@ -47,10 +47,9 @@ class ResponsesSplicer(Splicer):
     def ending(self) -> bytes:
         if not self.hid:
             return self._announced(self.released())
-        last = self.held[-1].data
-        if "response" in last:
-            last = last | {"response": self._final | {"id": self._id, "output": self._shown}}
-        return self._announced(self._framed(last))
+        whole = {"response": self._final | {"id": self._id, "output": self._shown}}
+        events = (event.data | whole if "response" in event.data else event.data for event in self.held)
+        return self._announced(b"".join(map(self._framed, events)))
 
     def failure(self, error: Json) -> bytes:
         detail = {"code": error.get("code") or "server_error", "message": error.get("message", "")}
@@ -71,7 +70,8 @@ class ResponsesSplicer(Splicer):
 
     def _end(self, event: Event) -> None:
         data = event.data
-        self._final, self.closed = dict(data.get("response") or {}), True
+        # `response.failed` may follow `error`, and Codex reads only that.
+        self._final, self.closed = dict(data.get("response") or {}), data["type"] != "error"
         self.finished = data["type"] in _WHOLE
         self.error = None if self.finished else {"error": self._final.get("error") or data.get("error") or data}
         self.held.append(event)
