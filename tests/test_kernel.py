@@ -1,6 +1,7 @@
 """The kernel alone, where a whole proxy would only hide the figures."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -48,6 +49,14 @@ class Conversation(list):
             self.draft, self.meter = summary.accept(ask, entry), replace(self.meter, asked="a name")
         elif not self.meter.asked:
             self.draft = None
+
+
+def test_an_answer_with_no_room_is_cut_rather_than_refused():
+    conversation = Conversation().work(3)
+    toolbox = tools.Toolbox(conversation, conversation.view, conversation.terms, None, free_tokens=0)
+    archive = SimpleNamespace(turns=lambda *_: iter(conversation))
+    answer = toolbox.answer("decompress", Part(Kind.CALL, arguments={"blockId": "m3"}), archive)
+    assert (answer.text[:4], "no room" in answer.text, answer.weight < 1000) == ("1\nxx", True, True)
 
 
 def test_the_cheaper_the_cache_the_rarer_the_folds():

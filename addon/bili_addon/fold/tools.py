@@ -7,7 +7,7 @@ from bili_addon.fold import summary
 from bili_addon.fold.archive import Archive
 from bili_addon.fold.arguments import Refused, arguments_of
 from bili_addon.fold.budget import Ledgers
-from bili_addon.fold.history import History, Json, Kind, Part
+from bili_addon.fold.history import History, Json, Kind, Part, weigh
 from bili_addon.fold.prompts import Pack
 from bili_addon.fold.restore import LONGEST_PAGE, restore
 from bili_addon.fold.search import NO_MATCH, listed, search
@@ -78,8 +78,9 @@ class Toolbox:
                 result.text = self._compress(arguments) if tool == "compress" else self._status()
         except Refused as defect:
             return replace(result, text=str(defect), failed=True)
-        if self.terms.tokens(result.weight) > max(self.free_tokens, _ALWAYS_ROOM_FOR):
-            return replace(result, text="There is no room for this now. Ask for fewer lines.", media=(), failed=True)
+        if result.weight > (room := self.terms.weight(max(self.free_tokens, _ALWAYS_ROOM_FOR))):
+            opening = result.text[: len(result.text) * room // max(weigh(result.text), room)]
+            result = replace(result, text=f"{opening}\n[There is no room for more now. Ask for fewer lines.]", media=())
         self.free_tokens -= self.terms.tokens(result.weight)
         return result
 

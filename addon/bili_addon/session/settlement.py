@@ -67,9 +67,8 @@ class Settlement:
         visit = self._visit
         if record:
             return record.state if visit.named else None
-        return visit.transcript_of or (
-            visit.earlier if visit.role is Role.ASIDE and visit.earlier.meter.turns else None
-        )
+        saw_a_history = visit.role is Role.ASIDE and visit.earlier.meter.turns
+        return visit.transcript_of or (visit.earlier if saw_a_history else None)
 
     def _follow_up(self, hidden: tuple[Round, ...], draft: Draft | None) -> None:
         visit, forks = self._visit, self._visit.services.forks

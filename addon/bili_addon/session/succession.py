@@ -50,9 +50,8 @@ class Succession:
         """At a model switch some clients turn old reasoning into text, or rewrite call ids. Summaries still hold."""
 
         def search(db: sqlite3.Connection) -> State | None:
-            for row in filter(
-                None, [conversations.get(db, named or ""), *conversations.recent(db, _RECENT_CANDIDATES)]
-            ):
+            own = conversations.get(db, named) if named else None
+            for row in filter(None, [own, *conversations.recent(db, _RECENT_CANDIDATES)]):
                 state = states.latest(db, row.id) if row.status and row.status.blocks else None
                 # The id may change with the provider, or at a fork. Then the results must be the same too.
                 if state and state.meter.turns > known_turns and retells(db, history, state, results=row.id != named):
@@ -71,10 +70,8 @@ class Succession:
         """The conversation that this text is a transcript of."""
 
         def search(db: sqlite3.Connection) -> State | None:
-            names = (
-                [named] if named else [row.id for row in conversations.recent(db, _RECENT_CANDIDATES) if not row.named]
-            )
-            for state in filter(None, (states.latest(db, name) for name in names)):
+            unnamed = (row.id for row in conversations.recent(db, _RECENT_CANDIDATES) if not row.named)
+            for state in filter(None, (states.latest(db, name) for name in ([named] if named else unnamed))):
                 older = state.meter.turns * 2 // 3 + 1  # clients leave the newest turns out
                 positions = list(range(0, older, max(1, older // _TRANSCRIPT_SAMPLES)))
                 if handover.is_transcript(text, Originals(db, state.tip).at(positions).values()):
