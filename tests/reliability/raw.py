@@ -1,11 +1,12 @@
 """Requests as bytes, for what the SDKs would not send."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import httpx2
 
 from tests.mock import Provider
-from tests.mock.agents import AGENTS
+from tests.mock.agents import AGENTS, API_ERRORS
 
 _KEPT_HEADERS = ("content-type", "anthropic-version", "x-claude-code-session-id", "thread-id", "x-opencode-session-id")
 
@@ -24,8 +25,9 @@ def next_request(rig):
     with Provider(signatures=False) as recorder:
         twin = AGENTS[rig.protocol](recorder.url, tools=rig.output, session=rig.agent.session)
         twin.history = list(rig.agent.history)
-        twin.step()
-    (prompt,) = recorder.prompts
+        with suppress(*API_ERRORS):  # without its hidden rounds, a history on Responses is not valid
+            twin.step()
+    (prompt,) = recorder.prompts or [rejection.prompt for rejection in recorder.rejections]
     return Raw(
         prompt.path,
         {name: prompt.headers[name] for name in _KEPT_HEADERS if name in prompt.headers},
