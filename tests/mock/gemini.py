@@ -1,5 +1,7 @@
 """Gemini's generateContent, also at Vertex's paths and in the Code Assist envelope."""
 
+import base64
+import hashlib
 import re
 from itertools import groupby
 
@@ -9,7 +11,7 @@ from tests.mock.prompt import Item, count_tokens, digest
 from tests.mock.signatures import Seal, unseal
 
 ROLES = {"user": "user", "model": "assistant"}
-FINISH_REASONS = {"max_tokens": "MAX_TOKENS", "refusal": "SAFETY"}
+FINISH_REASONS = {"max_tokens": "MAX_TOKENS", "refusal": "SAFETY", "continuation": "CONTINUATION"}
 STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 429: "RESOURCE_EXHAUSTED", 500: "INTERNAL"}
 PLACEHOLDER = "skip_thought_signature_validator"
 IMAGE_TOKENS = 1120
@@ -134,8 +136,15 @@ class Gemini(Exchange):
         opens_with_call = self.turns[0][0].kind == "call"
         require(not opens_with_call, "A function call turn must come after a user turn or a function response turn.")
         check_pairs(self.turns)
+        if token := self.request.get("continuationToken"):
+            resumes_this = base64.urlsafe_b64decode(token).startswith(self.token())
+            require(resumes_this, "The continuation token is for another request.")
         if self.rules.signatures:
             check_signatures(self.turns, required=not re.match(r"gemini-[12]\b", self.model))
+
+    def token(self):
+        """Its first bytes are spelled differently in the two alphabets of base64."""
+        return b"\xfb\xff" + hashlib.sha256(dumps(self.request["contents"]).encode()).digest()
 
     def count(self, prompt):
         return {"totalTokens": prompt.tokens}
@@ -168,6 +177,8 @@ class Gemini(Exchange):
         usage = {"promptTokenCount": self.usage["promptTokenCount"]}
         if finished:
             candidate["finishReason"], usage = FINISH_REASONS.get(finished.stop, "STOP"), self.usage
+            if finished.stop == "continuation":
+                candidate["continuationToken"] = base64.b64encode(self.token() + b"%d" % self.serial).decode()
         response = {"candidates": [candidate], "usageMetadata": usage}
         response |= {"modelVersion": self.model, "responseId": f"response-{self.serial}"}
         return {"response": response, "traceId": f"trace-{self.serial}"} if self.route["assist"] else response

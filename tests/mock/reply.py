@@ -31,7 +31,7 @@ class Reply:
     text: str = ""
     thinking: str = ""
     calls: Sequence[Call] = ()
-    stop: str | None = None  # "max_tokens" (which also cuts the last call's arguments short) or "refusal"
+    stop: str | None = None  # "max_tokens" (which also cuts the last call short), "refusal" or Gemini's "continuation"
 
     # An HTTP error in place of the answer.
     status: int = 200

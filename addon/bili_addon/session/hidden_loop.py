@@ -34,9 +34,9 @@ class HiddenLoop:
         silence = visit.services.config.network.stream_keep_alive_ms / 1000
         self._outlet = Outlet(request, self._splicer, silence)
         self._settlement = Settlement(visit)
-        self._extras = Extras()
+        progress = visit.services.continuations.resumed_by(visit.request)
+        self._extras, self._visible, self._begun = progress.extras, list(progress.visible), list(progress.begun)
         self._answers = Answers(visit)
-        self._visible: list[Part] = []
         self._unbilled_from: int | None = None  # how much had been emitted when a round not yet billed began
         self._last_chance = False  # this round is the last, whatever the model does
         self._settled = False
@@ -48,8 +48,11 @@ class HiddenLoop:
 
     async def run(self, call: Call) -> web.StreamResponse:
         try:
+            if self.rounds:
+                call = await self._visit.upstream_call(self._extras)
             while True:
                 outcome = await self._round(call)
+                self._follow_continuation(outcome)
                 if not outcome.reply or outcome.refusal or outcome.broken:
                     return await self._fail(outcome)
                 self.bodies.append(outcome.body)
@@ -83,6 +86,14 @@ class HiddenLoop:
                 self._splicer = self._outlet.splicer = self._wire.splicer(visit.tools)
             call = await visit.upstream_call(self._extras)
         return outcome
+
+    def _follow_continuation(self, outcome: Outcome) -> None:
+        begun, self._begun = self._begun, []
+        with suppress(*MISSHAPEN):
+            if outcome.reply:
+                body = self._wire.joined(begun, outcome.body)
+                self._visit.services.continuations.note(self._visit.request, self._extras, self._visible, body)
+                outcome.reply = self._wire.reply(body) if begun else outcome.reply
 
     async def _recovers(self, outcome: Outcome) -> bool:
         if self._extras.forbid_tools and errors.refuses_tool_choice(outcome.status, outcome.refusal):

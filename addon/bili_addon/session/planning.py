@@ -34,7 +34,7 @@ async def prepare(visit: Visit) -> None:
     if visit.upset is Cause.PREFIX and visit.view.folds and not visit.history[0].of(Kind.SAID):
         await restore_task(visit)
     plan = Plan(visit.view, visit.meter)
-    if visit.services.store.healthy:
+    if visit.services.store.healthy and (visit.is_new or not visit.request.envelope.continuation):
         plan = await _plan(visit) if visit.is_new else policy.fit(visit.moment())
     await adopt(visit, plan, visit.is_new)
     _restore_output_limit(visit)

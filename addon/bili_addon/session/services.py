@@ -8,6 +8,7 @@ from bili_addon import paths
 from bili_addon.activity import Activity
 from bili_addon.config import Config
 from bili_addon.lane import Lane
+from bili_addon.session.continuations import Continuations
 from bili_addon.session.forks import Forks
 from bili_addon.session.lineage import Lineage
 from bili_addon.session.models import Models
@@ -33,6 +34,7 @@ class Services:
         self.recorder = Recorder(config.sessions.max)
         self.models = Models(self.store, upstream)
         self.forks = Forks(self.store)
+        self.continuations = Continuations()
 
     def report_fault(self, consequence: str) -> None:
         logger.exception("a fault in bili %s", consequence)

@@ -133,6 +133,7 @@ class Wire(ABC):
     gives_call_ids = True
     pairs_thinking = False
     most_tools: int | None = None  # that its best-known provider takes
+    continuation_key = ""  # under which a request names the unfinished reply that it resumes
     reply: Callable[[Any], Reply]  # from an unstreamed body
     merged: Callable[[list[Any], Collection[str]], Any]  # the client's unstreamed reply, from the rounds and our tools
     splicer: Callable[[Collection[str]], Splicer]
@@ -144,6 +145,14 @@ class Wire(ABC):
     def model(self, envelope: Json, url: str) -> str:
         in_path = re.search(r"/(?:models|deployments)/([^/:?]+)", url)
         return str(envelope.get("model") or (in_path[1] if in_path else "unknown"))
+
+    def unfinished(self, body: Any) -> tuple[str, list[Json]]:
+        """The newest token that would resume this reply, and the chunks that lead up to it."""
+        return "", []
+
+    def joined(self, begun: list[Json], body: Any) -> Any:
+        """A resumed reply from its start."""
+        return body
 
     def limit_holder(self, envelope: Json) -> Json:
         return envelope

@@ -19,6 +19,7 @@ class Extras:
     rounds: tuple[Round, ...] = ()  # of the reply in progress
     output_limit: int | None = None
     forbid_tools: bool = False
+    resumed_after: int = 0  # the rounds that came before the reply which the client's continuation token resumes
 
 
 PLAIN = Extras()
@@ -51,7 +52,8 @@ def _elements(wire: Wire, messages: list[Json], instruction: str = "") -> bytes:
 
 
 def _envelope(envelope: Envelope, tools: Mapping[str, Tool], extras: Extras) -> bytes:
-    wanted = (tools, extras.output_limit, extras.forbid_tools)
+    spent = envelope.continuation and (extras.instruction or len(extras.rounds) != extras.resumed_after)
+    wanted = (tools, extras.output_limit, extras.forbid_tools, bool(spent))
     if envelope.written_for == wanted:
         return envelope.written
     wire, fields = envelope.wire, json.loads(envelope.raw)
@@ -62,6 +64,8 @@ def _envelope(envelope: Envelope, tools: Mapping[str, Tool], extras: Extras) -> 
         holder |= {key: extras.output_limit for key in wire.limit_keys if key in holder}
     if extras.forbid_tools:
         wire.forbid_tools(fields)
+    if spent:
+        del wire.inner(fields)[wire.continuation_key]
     wire.detach(fields)
     written = dump(fields)
     envelope.written_for, envelope.written = wanted, written

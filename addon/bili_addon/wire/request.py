@@ -52,6 +52,11 @@ class Envelope:
         return next(filter(None, (tokens(holder, key) for key in self.wire.limit_keys)), 0)
 
     @cached_property
+    def continuation(self) -> str:
+        key = self.wire.continuation_key
+        return key and str(self.wire.inner(self.fields).get(key) or "")
+
+    @cached_property
     def _fixed(self) -> dict[str, str]:
         tools = {f"tool {name}": json.dumps(tool, ensure_ascii=False) for name, tool in self.tools.items()}
         return {"system prompt": self.wire.instructions(self.fields), **tools}

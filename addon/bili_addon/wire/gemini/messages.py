@@ -24,6 +24,7 @@ class Gemini(Wire):
     limit_keys = ("maxOutputTokens", "max_output_tokens")
     reserves_output = False
     gives_call_ids = False
+    continuation_key = "continuationToken"
     reply = staticmethod(replies.read)
     merged = staticmethod(replies.merged)
     splicer = GeminiSplicer
@@ -34,6 +35,17 @@ class Gemini(Wire):
 
     def model(self, envelope: Json, url: str) -> str:
         return super().model(self.inner(envelope) | envelope, url).removeprefix("models/")
+
+    def unfinished(self, body: Any) -> tuple[str, list[Json]]:
+        chunks = replies.chunks_of(body)
+        for place in reversed(range(len(chunks))):
+            if token := replies.candidate(chunks[place]).get(self.continuation_key):
+                parts = [part for chunk in chunks[: place + 1] for part in replies.parts_in(chunk)]
+                return token, [replies.with_parts({"candidates": [{"index": 0}]}, parts)]
+        return "", []
+
+    def joined(self, begun: list[Json], body: Any) -> Any:
+        return begun + replies.chunks_of(body)
 
     def limit_holder(self, envelope: Json) -> Json:
         return _get(self.inner(envelope), "generationConfig") or {}

@@ -10,7 +10,7 @@ from bili_addon.wire.parts import NO_SIGNATURE, paragraph_break, tokens, without
 
 
 def read(body: Json | list[Json]) -> Reply:
-    chunks = _chunks(body)
+    chunks = chunks_of(body)
     parts: list[Json] = []
     for keys, run in groupby((part for chunk in chunks for part in parts_in(chunk) if part != {"text": ""}), set):
         pieces = list(run)
@@ -27,7 +27,7 @@ def merged(bodies: list[Any], ours: Collection[str]) -> Json | list[Json]:
     for body in bodies:
         screen.begin_round()
         parts += [part for message in read(body).messages for part in screen.shown(message["parts"])]
-    chunks = _chunks(bodies[-1])
+    chunks = chunks_of(bodies[-1])
     # Chunks with only usage, or an error, may follow the last candidate.
     last = max((place for place, chunk in enumerate(chunks) if candidate(chunk)), default=0)
     whole = [with_parts(chunks[last], parts), *chunks[last + 1 :]]
@@ -85,7 +85,7 @@ def with_parts(chunk: Json, parts: list[Json]) -> Json:
     return chunk | {"response": response} if "response" in chunk else response
 
 
-def _chunks(body: Json | list[Json]) -> list[Json]:
+def chunks_of(body: Json | list[Json]) -> list[Json]:
     return body if isinstance(body, list) else [body]
 
 
