@@ -1,6 +1,7 @@
 """A read-only description of the client's history: turns, their parts and the refs that name them."""
 
 import json
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -119,6 +120,11 @@ class Turn:
     def typed(self) -> list[Part]:
         """The messages that the user wrote."""
         return [part for part in self.of(Kind.SAID) if not is_untagged_injection(part.text)]
+
+    @cached_property
+    def memo(self) -> dict[Hashable, Any]:
+        """For what higher layers would otherwise work out from this turn at every call."""
+        return {}
 
     def of(self, *kinds: Kind) -> list[Part]:
         return [part for part in self.parts if part.kind in kinds]

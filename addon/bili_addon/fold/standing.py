@@ -33,7 +33,7 @@ class _Claim(NamedTuple):
 def turns(history: History, shown: list[int], terms: Terms, optional: bool = True) -> Spared:
     newest: dict[Hashable, tuple[int, _Claim]] = {}
     for index in reversed(shown[1:]) if optional else ():
-        for claim in _claims(history[index], terms):
+        for claim in _remembered_claims(history[index], terms):
             newest.setdefault(claim.series, (index, claim))
     found: Spared = dict.fromkeys(_needed_by_provider(history, shown[1:]), frozenset())
     left = terms.weight(terms.room * _SHARE)
@@ -83,6 +83,14 @@ def _late(history: History, shown: list[int]) -> list[tuple[int, int]]:
         pairs += [(index, made[part.call_id]) for part in history[index].late_results if part.call_id in made]
         made |= {call.call_id: index for call in history[index].of(Kind.CALL)}
     return pairs
+
+
+def _remembered_claims(turn: Turn, terms: Terms) -> list[_Claim]:
+    key = (_Claim, terms.protected_tools, terms.protected_latest_tools)
+    if key not in turn.memo:
+        turn.memo[key] = list(_claims(turn, terms))
+    claims: list[_Claim] = turn.memo[key]
+    return claims
 
 
 def _claims(turn: Turn, terms: Terms) -> Iterator[_Claim]:
