@@ -4,7 +4,7 @@ from dataclasses import astuple
 
 import pytest
 
-from bili_addon.catalogue import lookup
+from bili_addon.models.catalogue import lookup
 
 ANTHROPIC = "https://api.anthropic.com/v1/messages"
 OPENAI = "https://api.openai.com/v1/responses"

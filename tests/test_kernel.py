@@ -5,13 +5,16 @@ from types import SimpleNamespace
 
 import pytest
 
+from bili_addon.dialects import ANY_CLIENT
+from bili_addon.dialects.calls import action_of
+from bili_addon.dialects.markup import own_words
 from bili_addon.fold import policy, summary, tools
-from bili_addon.fold.actions import Verb, action_of, reads_as_refusal
+from bili_addon.fold.actions import Verb, reads_as_refusal
+from bili_addon.fold.counting import TokenCount
 from bili_addon.fold.history import Kind, Part, label, numbered_turn
-from bili_addon.fold.injections import own_words
+from bili_addon.fold.limits import Limits, Prices
 from bili_addon.fold.meter import Meter
 from bili_addon.fold.prompts import PACKS
-from bili_addon.fold.terms import Prices, Terms
 from bili_addon.fold.view import View
 
 STATIC = 12_000
@@ -20,8 +23,8 @@ STATIC = 12_000
 class Conversation(list):
     """A history, with a model that answers each request for a summary by the next call."""
 
-    def __init__(self, **terms):
-        self.terms = Terms(**{"window": 1_000_000, "static": STATIC} | terms)
+    def __init__(self, **limits):
+        self.limits = Limits(**{"window": 1_000_000, "static": STATIC} | limits)
         self.view, self.meter, self.draft = View(PACKS["default"], tools.definitions(PACKS["default"])), Meter(), None
         self.refs, self.folds, self.sizes = [1], [], []
         self.call([Part(Kind.SAID, "The task.")])
@@ -32,31 +35,38 @@ class Conversation(list):
     def work(self, calls, tokens=1000, **moment):
         for _ in range(calls):
             call = Part(Kind.CALL, call_id="1", tool="bash", arguments={"command": f"step {len(self)}"})
-            self.call([call, Part(Kind.RESULT, f"{len(self)}\n".ljust(self.terms.weight(tokens), "x"), "1")], **moment)
+            self.call(
+                [call, Part(Kind.RESULT, f"{len(self)}\n".ljust(self.limits.to_bytes(tokens), "x"), "1")], **moment
+            )
         return self
 
     def call(self, parts, **facts):
-        turn, next_ref = numbered_turn(parts, self.refs[-1])
+        turn, next_ref = numbered_turn(parts, ANY_CLIENT, self.refs[-1])
         self.append(turn)
         self.refs.append(next_ref)
-        moment = policy.Moment(self, self.view, self.meter, self.terms, self.terms.weight(STATIC), self.draft, **facts)
+        moment = policy.PlanInput(
+            self, self.view, self.meter, self.limits, self.limits.to_bytes(STATIC), self.draft, **facts
+        )
         plan = policy.plan(moment)
         self.view, self.meter = plan.view, replace(plan.meter, turns=len(self))
         self.folds += [plan.fold] * bool(plan.fold)
         self.sizes.append(moment.size(plan.view))
         if ask := plan.ask:
             entry = {"startId": label(ask.refs[0]), "endId": label(ask.refs[-1] - 1), "summary": "Work. " * 50}
-            self.draft, self.meter = summary.accept(ask, entry), replace(self.meter, asked="a name")
-        elif not self.meter.asked:
+            self.draft, self.meter = (
+                summary.accept(ask, entry),
+                replace(self.meter, summaries=replace(self.meter.summaries, asked="a name")),
+            )
+        elif not self.meter.summaries.asked:
             self.draft = None
 
 
 def test_an_answer_with_no_room_is_cut_rather_than_refused():
     conversation = Conversation().work(3)
-    toolbox = tools.Toolbox(conversation, conversation.view, conversation.terms, None, free_tokens=0)
     archive = SimpleNamespace(turns=lambda *_: iter(conversation))
-    answer = toolbox.answer("decompress", Part(Kind.CALL, arguments={"blockId": "m3"}), archive)
-    assert (answer.text[:4], "no room" in answer.text, answer.weight < 1000) == ("1\nxx", True, True)
+    given = tools.ToolInput(conversation, conversation.view, conversation.limits, None, archive, 0, None)
+    answer, _ = tools.answer("decompress", Part(Kind.CALL, arguments={"blockId": "m3"}), given)
+    assert (answer.text[:4], "no room" in answer.text, answer.nbytes < 1000) == ("1\nxx", True, True)
 
 
 def test_the_cheaper_the_cache_the_rarer_the_folds():
@@ -88,20 +98,20 @@ def test_a_window_that_the_newest_turns_nearly_fill_does_not_slide_with_every_ca
 
 def test_a_summary_that_has_waited_is_added_to_rather_than_thrown_away():
     conversation = Conversation(prices=Prices(read=0.025)).work(35)
-    ask = summary.offer(conversation, conversation.view, 10, conversation.terms)
+    ask = summary.offer(conversation, conversation.view, 10, conversation.limits)
     conversation.draft = summary.accept(ask, {"startId": "m2", "endId": label(ask.refs[-1] - 1), "summary": "Early."})
-    conversation.meter = replace(conversation.meter, asked="a name")
+    conversation.meter = replace(conversation.meter, summaries=replace(conversation.meter.summaries, asked="a name"))
     early, late = conversation.work(60).folds[0].blocks
     assert (early.summary, late.first_ref) == ("Early.", early.last_ref + 1)
 
 
 def test_estimates_are_anchored_on_reports_and_learn_their_ratio():
-    meter = Meter()
+    meter = TokenCount()
     for step in range(1, 40):
         meter = meter.after_report(100_000 + step * 4000, 20_000 + step * 2000, measured=True)
     ratio = meter.bytes_per_token(3.3)
     assert ratio == pytest.approx(2, abs=0.1)
-    assert meter.estimate(meter.sent_weight + 2000, ratio) == pytest.approx(meter.sent_tokens + 1000, abs=50)
+    assert meter.estimate(meter.sent_bytes + 2000, ratio) == pytest.approx(meter.sent_tokens + 1000, abs=50)
     assert not meter.after_report(400_000, 4096, measured=True).measured
 
 

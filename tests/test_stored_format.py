@@ -5,14 +5,16 @@ stranger. The records and digests here are format 1's. Never edit them to make a
 """
 
 import json
+from copy import deepcopy
+from dataclasses import fields
 
 import pytest
 
 from bili_addon.fold.history import Part
 from bili_addon.fold.meter import Meter
-from bili_addon.fold.summary import Draft
+from bili_addon.fold.summary import PendingSummary
 from bili_addon.fold.view import Block, View
-from bili_addon.store import codec
+from bili_addon.store import codec, records
 from bili_addon.wire import WIRES
 from bili_addon.wire.request import Request
 
@@ -98,7 +100,7 @@ METER = {
     "raw_weight": 18,
     "alone": 19,
 }
-RECORDS = {Part: PART, Block: BLOCK, Draft: SUMMARY, View: VIEW, Meter: METER}
+RECORDS = {Part: PART, Block: BLOCK, PendingSummary: SUMMARY, View: VIEW, Meter: METER}
 
 HASHED_TAGS = [
     "system-reminder",
@@ -121,9 +123,18 @@ def holds_all_of(written, record):
     return written == record
 
 
+def read_and_written(record, kind):
+    if kind is Meter:
+        return records.meter_record(records.meter_from(record))
+    if kind is View:
+        view = records.view_from(record)
+        return dict(records.view_field(field.name, getattr(view, field.name)) for field in fields(view))
+    return codec.plain(codec.typed(record, kind))
+
+
 @pytest.mark.parametrize("kind", RECORDS, ids=lambda kind: kind.__name__)
 def test_every_stored_field_is_read_and_written_under_its_name(kind):
-    written = json.loads(codec.dumps(codec.typed(RECORDS[kind], kind)))
+    written = json.loads(json.dumps(read_and_written(deepcopy(RECORDS[kind]), kind)))
     assert holds_all_of(written, RECORDS[kind]), written
 
 

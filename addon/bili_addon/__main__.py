@@ -6,19 +6,19 @@ import threading
 import time
 
 from bili_addon.config import load
-from bili_addon.transport.orders import Orders
+from bili_addon.transport.spec import ProxySpec
 
 GRACE_SECONDS = 5
 
 
 def main() -> None:
-    orders, listener = Orders.receive(sys.stdin.buffer.readline())
+    spec, listener = ProxySpec.receive(sys.stdin.buffer.readline())
     orphaned = threading.Event()
     threading.Thread(target=_watch_launcher, args=(orphaned,), daemon=True).start()
 
-    from bili_addon.server.process import serve  # Slow to import, and the launcher may go in the meantime.
+    from bili_addon.proxy.process import serve  # Slow to import, and the launcher may go in the meantime.
 
-    serve(load(orders.config_file, orders.flags), orders.lane, listener, orders.hosts, orphaned=orphaned)
+    serve(load(spec.config_file, spec.flags), spec.lane, listener, spec.hosts, orphaned=orphaned)
 
 
 def _watch_launcher(orphaned: threading.Event) -> None:

@@ -12,5 +12,6 @@ class Lane:
     name: str
     client: str | None = None
     project: Path | None = None
+    continues: str = ""  # the conversation that a new one starts from
     # Names the launch rather than the process: a restarted proxy is given the same one.
     run: str = field(default_factory=lambda: secrets.token_hex(8))

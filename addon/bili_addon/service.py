@@ -1,14 +1,16 @@
 """The parts of one running proxy that every way in shares."""
 
 import ssl
+from dataclasses import replace
 
 from aiohttp import web
 
 from bili_addon import paths
 from bili_addon.activity import Activity
+from bili_addon.call import classify
+from bili_addon.call.pipeline import Pipeline
 from bili_addon.config import Config
 from bili_addon.lane import Lane
-from bili_addon.relay import Relay
 from bili_addon.transport.addresses import covers
 from bili_addon.transport.call import Call
 from bili_addon.transport.guard import Guard
@@ -16,8 +18,7 @@ from bili_addon.transport.hosts import model_hosts
 from bili_addon.transport.replies import error_reply
 from bili_addon.transport.routes import Routes
 from bili_addon.transport.tickets import Tickets
-from bili_addon.upstream import Upstream, UpstreamError
-from bili_addon.wire import recognises
+from bili_addon.transport.upstream import Upstream, UpstreamError
 from bili_certs.bundle import trust_bundle
 
 
@@ -33,27 +34,24 @@ class Service:
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self.tls.load_verify_locations(self.roots)
         self.upstream = Upstream(self.routes, self.guard, self.tls, config.network.upstream_timeout_ms / 1000)
-        self.relay = Relay(config, self.upstream, lane, self.activity)
+        self.pipeline = Pipeline(config, self.upstream, lane, self.activity)
         self.tickets = Tickets(self.serve)
 
     async def start(self) -> None:
-        await self.relay.start()
+        await self.pipeline.start()
         await self.tickets.start()
         self.guard.own_ports.add(self.tickets.address[1])
 
     async def close(self) -> None:
         await self.tickets.close()
-        await self.relay.close()
+        await self.pipeline.close()
         await self.upstream.close()
 
     def decrypts(self, host: str) -> bool:
         return self.config.mitm.enabled and covers(self.hosts, host)
 
     def is_model_path(self, url: str, intercepted: bool) -> bool:
-        if recognises(url.partition("?")[0]):
-            return True
-        found = self.config.provider_for(url, intercepted)
-        return bool(found and found[1].protocol)
+        return classify.wire_at(self.config, url, intercepted) is not None
 
     def decline_websocket(self) -> str:
         """A socket carries only what is new, so there would be nothing to fold. On 426, clients fall back at once."""
@@ -61,13 +59,14 @@ class Service:
         return "WebSocket is not offered here; use HTTP"
 
     async def serve(self, call: Call, request: web.BaseRequest) -> web.StreamResponse:
-        if call.method == "POST" and (call.protocol or self.is_model_path(call.url, call.intercepted)):
+        if classify.wire_of(self.config, call):
             self.activity.model_calls += 1
         else:
             self.activity.unrecognised(call.url)
+        call = replace(call, folder=self.lane.project or call.folder)
         try:
             with self.activity.serving():
-                return await self.relay.serve(call, request)
+                return await self.pipeline.serve(call, request)
         except UpstreamError as error:
             self.activity.warn(str(error))
             return error_reply(error.status, str(error))

@@ -11,8 +11,8 @@ from bili_addon.config import Config
 from bili_addon.lane import Lane
 from bili_addon.transport.addresses import authority
 from bili_addon.transport.hosts import model_hosts
-from bili_addon.transport.orders import Orders
 from bili_addon.transport.routes import Routes
+from bili_addon.transport.spec import ProxySpec
 from bili_certs.authority import authority_for
 from bili_certs.bundle import trust_bundle
 from bili_launcher import environment, lanes, process, shims
@@ -46,13 +46,13 @@ def launch_client(
         routes.refuse_loop(instance.port)
         if not routes.direct:
             say(routes.describe())
-        with Supervisor(Orders(lane, config.file, flags_in(options), hosts), listening) as supervisor:
+        with Supervisor(ProxySpec(lane, config.file, flags_in(options), hosts), listening) as supervisor:
             launch = Launch(program, arguments, dict(os.environ), instance.url, findings.endpoints, [*findings.adopted])
             _prepare(launch, client, findings, hosts, config)
             command = process.command_line(launch.program, launch.arguments)
             running = process.start_client(command, environment.with_way_back(launch.env))
             supervisor.keep_alive()
-            from bili_launcher.farewell import print_summary  # rich loads while the client runs.
+            from bili_launcher.exit_summary import print_summary  # rich loads while the client runs.
 
             status = running.wait()
             stats = instance.stats(PATIENCE_SECONDS)

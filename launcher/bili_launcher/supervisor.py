@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from bili_addon.redaction import redact
-from bili_addon.transport.orders import Orders
+from bili_addon.transport.spec import ProxySpec
 from bili_launcher.lanes import PROXY_ARGUMENTS
 from bili_launcher.options import say
 
@@ -23,8 +23,8 @@ PATIENCE_SECONDS = 10
 class Supervisor:
     """The launcher holds the listening socket, so a call made while the proxy starts waits rather than fails."""
 
-    def __init__(self, orders: Orders, listening: socket.socket) -> None:
-        self._orders = orders
+    def __init__(self, spec: ProxySpec, listening: socket.socket) -> None:
+        self._spec = spec
         self._listening = listening
         self._lock = threading.Lock()
         self._stopping = False
@@ -60,7 +60,7 @@ class Supervisor:
         )
         assert process.stdin
         with suppress(BrokenPipeError):
-            process.stdin.write(self._orders.message_for(process.pid, self._listening))
+            process.stdin.write(self._spec.message_for(process.pid, self._listening))
         return process
 
     def _dismiss(self) -> None:

@@ -5,12 +5,14 @@ from dataclasses import replace
 from itertools import cycle, pairwise
 from statistics import fmean
 
+from bili_addon.dialects import ANY_CLIENT
 from bili_addon.fold import policy, summary, tools
-from bili_addon.fold.history import Kind, Part, numbered_turn, user_part
+from bili_addon.fold.history import Kind, Part, numbered_turn
+from bili_addon.fold.limits import Limits
 from bili_addon.fold.meter import Meter
 from bili_addon.fold.prompts import PACKS
-from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import View
+from bili_addon.wire.parts import user_part
 from tests.bench.client import CACHE_SECONDS, WINDOW
 from tests.bench.invented import invent
 from tests.bench.model import CALLS_PER_SUMMARY
@@ -19,7 +21,7 @@ from tests.bench.text import Writer
 from tests.mock.prompt import BYTES_PER_TOKEN
 
 GOAL = 30e9
-FIXED_WEIGHT = 35_000
+FIXED_BYTES = 35_000
 SECONDS = 600  # allowed for reaching the goal in tokens sent
 STRETCHES = 10
 
@@ -40,7 +42,7 @@ class History:
         return self._refs[index]
 
     def add(self, parts):
-        self._turns[len(self)], next_ref = numbered_turn(parts, self._refs[-1])
+        self._turns[len(self)], next_ref = numbered_turn(parts, ANY_CLIENT, self._refs[-1])
         self._refs.append(next_ref)
 
     def forget(self, view):
@@ -52,7 +54,7 @@ class Session:
     def __init__(self):
         self.history, self.meter = History(), Meter()
         self.view = View(PACKS["default"], tools.definitions(PACKS["default"]))
-        self.raw, self.cumulative_raw, self.sent = FIXED_WEIGHT / BYTES_PER_TOKEN, 0, 0
+        self.raw, self.cumulative_raw, self.sent = FIXED_BYTES / BYTES_PER_TOKEN, 0, 0
         self.contexts, self.heads, self.seconds, self.waits = [], [], [], 0
         self._writer, self._reply, self._draft, self._due = Writer("kernel"), [], None, 0
 
@@ -62,28 +64,35 @@ class Session:
         self._reply = [Part(Kind.PROSE, step.text)] if step.text else []
         for call, result in zip(step.calls, step.results, strict=True):
             self._reply += [Part(Kind.CALL, "", "id", call.name, call.arguments), Part(Kind.RESULT, result, "id")]
-        terms = Terms(WINDOW, int((FIXED_WEIGHT + history[0].weight) / BYTES_PER_TOKEN))
+        limits = Limits(WINDOW, int((FIXED_BYTES + history[0].nbytes) / BYTES_PER_TOKEN))
         pending = len(history) < self._due
         draft, cold = None if pending else self._draft, step.pause > CACHE_SECONDS
         started = time.perf_counter()
-        plan = policy.plan(policy.Moment(history, self.view, self.meter, terms, FIXED_WEIGHT, draft, pending, cold))
+        plan = policy.plan(policy.PlanInput(history, self.view, self.meter, limits, FIXED_BYTES, draft, pending, cold))
         self.seconds.append(time.perf_counter() - started)
-        self._send(plan, terms)
+        self._send(plan, limits)
         if plan.ask:
             self._draft = summary.accept(
                 plan.ask, compress_arguments(plan.ask.instruction("compress"), self._writer, 0)
             )
-            self._due, self.meter = len(history) + CALLS_PER_SUMMARY + 1, replace(self.meter, asked="summary")
+            self._due, self.meter = (
+                len(history) + CALLS_PER_SUMMARY + 1,
+                replace(self.meter, summaries=replace(self.meter.summaries, asked="summary")),
+            )
         if plan.fold:
             history.forget(self.view)
 
-    def _send(self, plan, terms):
+    def _send(self, plan, limits):
         self.view, turns = plan.view, len(self.history)
-        weight = FIXED_WEIGHT + self.view.weight(self.history)
-        self.meter = replace(plan.meter.after_report(weight, terms.tokens(weight), measured=True), turns=turns)
-        self.contexts.append(terms.tokens(weight))
-        self.heads.append(terms.tokens(sum(map(len, [*self.view.head_texts(), *self.view.desk]))))
-        self.raw += terms.tokens(self.history[turns - 1].weight)
+        nbytes = FIXED_BYTES + self.view.nbytes(self.history)
+        self.meter = replace(
+            plan.meter,
+            count=plan.meter.count.after_report(nbytes, limits.to_tokens(nbytes), measured=True),
+            turns=turns,
+        )
+        self.contexts.append(limits.to_tokens(nbytes))
+        self.heads.append(limits.to_tokens(sum(map(len, [*self.view.head_texts(), *self.view.desk]))))
+        self.raw += limits.to_tokens(self.history[turns - 1].nbytes)
         self.cumulative_raw += self.raw
         self.sent += self.contexts[-1]
         self.waits += plan.wait

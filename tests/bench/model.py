@@ -7,7 +7,7 @@ import time
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 
-from bili_addon.catalogue import lookup
+from bili_addon.models.catalogue import lookup
 from tests.bench.summaries import compress_arguments
 from tests.bench.text import Writer
 from tests.mock import Call, Reply, Rules

@@ -15,7 +15,7 @@ from bili_addon.activity import Activity
 from bili_addon.lane import Lane
 from bili_addon.secret import install_secret
 from bili_launcher import lanes
-from bili_launcher.farewell import print_summary
+from bili_launcher.exit_summary import print_summary
 from tests.launcher.conftest import bili, launch, python, run, started_with, write
 from tests.proxy import BILI_LAUNCH, wait_for
 from tests.transport.servers import Origin, UsersProxy, corporate_tls, serving

@@ -16,7 +16,7 @@ from tests.reliability.stored import newest_state, opened
 
 def test_a_notice_is_stored_before_the_provider_sees_it(rig_for, proxy):
     def stored(prompt):
-        notices.extend(newest_state(rig).view.treatment(1).notices)
+        notices.extend(newest_state(rig).view.patch(1).notices)
         return Reply("Noted.")
 
     rig, notices = rig_for("anthropic", proxy), []
@@ -63,7 +63,7 @@ def test_a_busy_conversation_pushes_no_idle_one_out_of_memory(rig_for):
     assert idle.prompts[-1].extends(idle.prompts[-2])
 
 
-@pytest.mark.parametrize("protocol", ["chat", "gemini"])
+@pytest.key.parametrize("protocol", ["chat", "gemini"])
 def test_two_replies_that_no_call_id_tells_apart_keep_their_own_hidden_rounds(rig_for, protocol):
     rig = rig_for(protocol, rules={"unique_ids": False})
     rig.step()
@@ -94,4 +94,4 @@ def test_with_no_session_id_the_first_reply_waits_until_it_can_be_known_again(ri
 
     rig, locks = rig_for("anthropic", proxy, session=None), ExitStack()
     rig.step(locking)
-    assert newest_state(rig).mark.reply
+    assert newest_state(rig).key.reply

@@ -6,9 +6,9 @@ import pytest
 
 from bili_addon.reports import cache, layout, pages, totals
 from bili_addon.store import database, ledger
-from bili_addon.store.ledger import Cause, Line, Purpose
+from bili_addon.store.ledger import Cause, LedgerRow, Purpose
 
-CALL = Line("c", "run", "lane", 0, Purpose.TURN, "m", 0, 1000, 0, 0, True, True, 1.0, 0, 0.001, 1000, 1.0)
+CALL = LedgerRow("c", "run", "lane", 0, Purpose.TURN, "m", 0, 1000, 0, 0, True, True, 1.0, 0, 0.001, 1000, 1.0)
 SUMMARY = replace(CALL, kind=Purpose.SUMMARY, alone_tokens=0, alone_usd=0)
 FOLD = replace(
     CALL, cached=0, written=1000, usd=3.0, missed=800, missed_usd=1.6, cause=Cause.FOLD, alone_tokens=2000,

@@ -17,7 +17,7 @@ from bili_addon.service import Service
 from bili_addon.transport import tunnel as tunnels
 from bili_addon.transport.call import Call
 from bili_addon.transport.guard import Forbidden, Guard
-from bili_addon.upstream import UpstreamError
+from bili_addon.transport.upstream import UpstreamError
 from bili_addon.web.access import Access
 from tests.transport.conftest import direct, tunnel
 from tests.transport.test_network import ask

@@ -15,13 +15,12 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from bili_addon.fold import standing, summary
+from bili_addon.fold import standing, summary, tools
 from bili_addon.fold.arguments import Refused, arguments_of
 from bili_addon.fold.history import Kind, Part
+from bili_addon.fold.limits import Limits
 from bili_addon.fold.stubs import stubbed
-from bili_addon.fold.terms import Terms
-from bili_addon.fold.tools import Toolbox
-from bili_addon.fold.view import Block, Holds, Round, Section, Treatment
+from bili_addon.fold.view import Block, Holds, Round, Section, TurnPatch
 from bili_addon.wire import caller
 from bili_addon.wire.base import MISSHAPEN, TooDeep, Unreadable, dump
 from bili_addon.wire.parts import call_part
@@ -32,7 +31,7 @@ from tests.mock.provider import MALFORMED
 from tests.wire import samples
 from tests.wire.samples import OURS, VIEW, WIRES
 
-TERMS = Terms(window=100_000)
+LIMITS = Limits(window=100_000)
 SLOW_SECONDS = 1  # of processor time
 VALUES = [
     *(None, True, 0, -1, 2, 10**30, 1.5, "", " ", "\ud83d", "\0", "é🙂", [], {}, [[]], [{}], [None], {"type": "text"}),
@@ -111,14 +110,14 @@ def requests(chance):
     wire.forces_a_tool(fields)
     cut = chance.randint(1, max(len(history) - 1, 1))
     shown = VIEW.shown(len(history))
-    needed = list(standing.turns(history, shown, TERMS, optional=False))
+    needed = list(standing.turns(history, shown, LIMITS, optional=False))
     needed += standing.callers(history, shown, [*needed, *range(cut, len(history))])
     kept = tuple(sorted(turn for turn in set(needed) if 0 < turn < cut))
     view = replace(VIEW, cut=cut, kept=kept, bare=chance.choice((0, len(history))))
     view = replace(view, head=(Section(Holds.BLOCK, "Summary.", 1),) if cut > 1 else ())
     for turn in view.shown(len(history)):
         notices = ("Notice.",) if history[turn].accepts_text or not turn else ()
-        view = view.treating(turn, Treatment(stubbed(history[turn]), notices))
+        view = view.with_patch(turn, TurnPatch(stubbed(history[turn]), notices))
     asking = Extras(instruction="Summarise.") if history[len(history) - 1].accepts_text else Extras()
     extras = chance.choice((Extras(), asking, replace(Extras(), rounds=(round_,) * bool(asking.instruction))))
     sent = render(request, view, OURS if request.tools and not request.tools.keys() & OURS else {}, extras)
@@ -204,11 +203,13 @@ def arguments(chance):
     call = call_part("id", tool, mutated_bytes(chance, spelled).decode(errors="replace"))
     history = usual("chat")[1].history
     if tool != "compress":
-        answer = Toolbox(history, VIEW, TERMS, None, 50_000).answer(tool, call, Archive(history))
+        answer, _ = tools.answer(
+            tool, call, tools.ToolInput(history, VIEW, LIMITS, None, Archive(history), 50_000, None)
+        )
         assert answer.text
         return
     with suppress(Refused):
-        draft = summary.accept(summary.offer(history, VIEW, len(history), TERMS), arguments_of(call))
+        draft = summary.accept(summary.offer(history, VIEW, len(history), LIMITS), arguments_of(call))
         assert all(block.summary.strip() for block in draft.blocks)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from bili_addon.fold.history import Kind, Part
 from bili_addon.fold.stubs import stubbed
-from bili_addon.fold.view import Round, Treatment
+from bili_addon.fold.view import Round, TurnPatch
 from bili_addon.wire.base import Unreadable, dump
 from bili_addon.wire.media import Tariff, media
 from bili_addon.wire.render import Extras, render
@@ -30,7 +30,7 @@ def rendered(protocol, body, rounds=(), stubs=False, view=VIEW, **extras):
     request = read(protocol, body)
     last = len(request.history) - 1
     edits = stubbed(request.history[last]) if stubs else {}
-    view = view.treating(last, Treatment(edits, rounds=tuple(rounds), protocol=request.wire.name))
+    view = view.with_patch(last, TurnPatch(edits, rounds=tuple(rounds), protocol=request.wire.name))
     return admitted(protocol, render(request, view, OURS, Extras(**extras)))[1]
 
 
@@ -61,7 +61,7 @@ def test_a_request_read_with_the_help_of_earlier_ones_equals_the_same_read_afres
 def test_nothing_is_added_to_the_models_own_messages(protocol):
     body, view = conversation(protocol), VIEW
     for turn in range(5):
-        view = view.noting(turn, "A notice.")
+        view = view.with_notice(turn, "A notice.")
     prompt = admitted(protocol, render(read(protocol, body), view, OURS, Extras(instruction="Summarise.")))[1]
     original = admitted(protocol, json.dumps(body).encode())[1]
     assert prompt.text.count("A notice.") == 5
@@ -136,7 +136,7 @@ def test_a_custom_call_in_chat_is_shortened_in_its_own_field():
     body = conversation("chat", 1)
     body["messages"][2]["tool_calls"], body["messages"][3]["tool_call_id"] = [call], "a"
     request = read("chat", body)
-    sent = json.loads(render(request, VIEW.treating(1, Treatment(stubbed(request.history[1]))), OURS))
+    sent = json.loads(render(request, VIEW.with_patch(1, TurnPatch(stubbed(request.history[1]))), OURS))
     assert sent["messages"][2]["tool_calls"][0]["custom"] == {"name": "patch", "input": "x" * 160 + "…"}
 
 
@@ -163,7 +163,7 @@ def test_a_turn_inside_a_program_that_the_provider_runs_stays_and_takes_no_text(
 def test_an_opening_that_is_only_a_compaction_block_takes_no_notice():
     messages = [{"role": "assistant", "content": [{"type": "compaction", "content": "So far."}]}]
     request = read("anthropic", samples.body_of("anthropic", messages))
-    assert json.loads(render(request, VIEW.noting(0, "A guide."), OURS))["messages"] == messages
+    assert json.loads(render(request, VIEW.with_notice(0, "A guide."), OURS))["messages"] == messages
 
 
 def test_a_content_whose_parts_are_no_list_is_unreadable():

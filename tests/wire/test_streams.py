@@ -7,7 +7,7 @@ import pytest
 
 from bili_addon.fold.history import Kind, Part
 from bili_addon.wire.base import Usage
-from bili_addon.wire.echo import reply_key
+from bili_addon.wire.fingerprint import reply_key
 from tests.mock import Call, Reply
 from tests.wire.samples import ACTING, LOOKING, OURS, WIRES, events_in, spliced, sse, stream_of, text
 

@@ -50,6 +50,7 @@ class Compress(Section):
     )
     auto_recall: kind.Switch = setting(True, "Attach folded lines about what a new user message names")
     loop_watch: kind.Switch = setting(True, "Tell the model when it is repeating itself")
+    restate_every: kind.Positive = setting(12, "State pins and rules again after this many calls; 1 is every call")
     price_profile: PriceProfile | None = None
 
     @model_validator(mode="after")

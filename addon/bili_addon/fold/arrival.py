@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from bili_addon.fold.actions import Verb, same_file
 from bili_addon.fold.history import Exchange, History, label
-from bili_addon.fold.injections import is_placeholder
-from bili_addon.fold.stubs import BULK_WEIGHT, clip, excerpt
-from bili_addon.fold.terms import Terms
+from bili_addon.fold.limits import Limits
+from bili_addon.fold.stubs import BULK_BYTES, clip, excerpt
 from bili_addon.fold.view import View
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -16,41 +15,41 @@ _OVERSIZE_SHARE, _EXCERPT_SHARE = 0.6, 1 / 6  # of the room
 _LEAST_OVERSIZE = 3000  # tokens
 
 
-def received(history: History, view: View, index: int, terms: Terms) -> View:
-    treatment = view.treatment(index)
+def received(history: History, view: View, index: int, limits: Limits) -> View:
+    patch = view.patch(index)
     edits = {
         exchange.result.key: text
         for exchange in history[index].exchanges
-        if (text := _improved(history, view, index, exchange, terms)) is not None
+        if (text := _improved(history, view, index, exchange, limits)) is not None
     }
-    return view.treating(index, replace(treatment, edits=edits)) if edits != treatment.edits else view
+    return view.with_patch(index, replace(patch, edits=edits)) if edits != patch.edits else view
 
 
 def without_lost_twins(history: History, view: View) -> View:
     """A client that clears old results may have cleared the one that a repeat points to."""
     for index in view.shown(len(history)):
-        treatment = view.treatment(index)
+        patch = view.patch(index)
         lost = {
             part.key
-            for part in (history[index].parts if treatment.edits else ())
-            if treatment.edits.get(part.key, "").startswith(_REPEAT) and not _twin(history, view, index, part.text)
+            for part in (history[index].parts if patch.edits else ())
+            if patch.edits.get(part.key, "").startswith(_REPEAT) and not _twin(history, view, index, part.text)
         }
         if lost:
-            edits = {key: text for key, text in treatment.edits.items() if key not in lost}
-            view = view.treating(index, replace(treatment, edits=edits))
+            edits = {key: text for key, text in patch.edits.items() if key not in lost}
+            view = view.with_patch(index, replace(patch, edits=edits))
     return view
 
 
-def _improved(history: History, view: View, index: int, exchange: Exchange, terms: Terms) -> str | None:
+def _improved(history: History, view: View, index: int, exchange: Exchange, limits: Limits) -> str | None:
     result = exchange.result
     if result.media or result.stateful:
         return None
-    if result.weight > terms.weight(max(terms.room * _OVERSIZE_SHARE, min(_LEAST_OVERSIZE, terms.window // 8))):
-        return excerpt(result, terms.weight(terms.room * _EXCERPT_SHARE))
-    if result.weight > BULK_WEIGHT and (twin := _twin(history, view, index, result.text)):
+    if result.nbytes > limits.to_bytes(max(limits.room * _OVERSIZE_SHARE, min(_LEAST_OVERSIZE, limits.window // 8))):
+        return excerpt(result, limits.to_bytes(limits.room * _EXCERPT_SHARE))
+    if result.nbytes > BULK_BYTES and (twin := _twin(history, view, index, result.text)):
         origin = f"{twin.result.tool} {clip(twin.action.locator, 200)}".strip()
         return f"{_REPEAT} `{origin}` above; also in {label(result.ref)}]"
-    if exchange.action.verb is Verb.READ and is_placeholder(result.text):
+    if exchange.action.verb is Verb.READ and exchange.is_placeholder:
         return _with_way_back(history, view, index, exchange)
     if exchange.action.verb is Verb.RUN and "\x1b" in result.text:  # a file's escapes are content
         return _COLOURS.sub("", result.text) or None
@@ -63,8 +62,8 @@ def _with_way_back(history: History, view: View, index: int, exchange: Exchange)
     refs = [entry.refs[Verb.READ] for entry in view.index if Verb.READ in entry.refs and same_file(entry.subject, path)]
     for turn in view.shown(index)[1:]:
         for read in history[turn].exchanges:
-            if read.action.verb is Verb.READ and read.action.path == path and not is_placeholder(read.result.text):
-                if read.action.lines == exchange.action.lines and read.result.key not in view.treatment(turn).edits:
+            if read.action.verb is Verb.READ and read.action.path == path and not read.is_placeholder:
+                if read.action.lines == exchange.action.lines and read.result.key not in view.patch(turn).edits:
                     return None
                 refs.append(read.result.ref)
     if not view.folds or not view.tools:
@@ -76,6 +75,6 @@ def _with_way_back(history: History, view: View, index: int, exchange: Exchange)
 def _twin(history: History, view: View, index: int, text: str) -> Exchange | None:
     for earlier in view.shown(index)[1:]:
         for exchange in history[earlier].exchanges:
-            if exchange.result.text == text and exchange.result.key not in view.treatment(earlier).edits:
+            if exchange.result.text == text and exchange.result.key not in view.patch(earlier).edits:
                 return exchange
     return None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bili_addon.fold.history import History
-from bili_addon.fold.terms import Terms
+from bili_addon.fold.limits import Limits
 from bili_addon.fold.view import View
 
 _CROWDED = 0.5
@@ -41,14 +41,16 @@ class Ledgers:
         return "\n".join([title, *rows, self.crowding()]).strip()
 
 
-def ledgers(history: History, view: View, terms: Terms, size: int, fixed: Mapping[str, int]) -> Ledgers:
+def ledgers(history: History, view: View, limits: Limits, size: int, fixed: Mapping[str, int]) -> Ledgers:
     """`fixed` gives the weight of each tool and instruction outside the messages."""
-    static = min(terms.static, size)
-    working = min(terms.tokens(view.turn_weight(history, len(history) - 1)), size - static) if len(history) > 1 else 0
+    static = min(limits.static, size)
+    working = (
+        min(limits.to_tokens(view.turn_bytes(history, len(history) - 1)), size - static) if len(history) > 1 else 0
+    )
     largest: list[tuple[str, int]] = []
-    if static > _CROWDED * (terms.wanted_budget or terms.budget):
-        opening = {f"opening {part.kind.value} text {n}": part.weight for n, part in enumerate(history[0].parts, 1)}
+    if static > _CROWDED * (limits.wanted_budget or limits.budget):
+        opening = {f"opening {part.kind.value} text {n}": part.nbytes for n, part in enumerate(history[0].parts, 1)}
         largest = sorted({**fixed, **opening}.items(), key=lambda item: -item[1])[:5]
-    named = tuple((name, terms.tokens(weight)) for name, weight in largest)
+    named = tuple((name, limits.to_tokens(nbytes)) for name, nbytes in largest)
     dynamic = size - static - working
-    return Ledgers(terms.window, terms.budget, static, dynamic, working, terms.reserve, terms.margin, named)
+    return Ledgers(limits.window, limits.budget, static, dynamic, working, limits.reserve, limits.margin, named)

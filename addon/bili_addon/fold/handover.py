@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from bili_addon.fold.history import History, Kind, Turn, weigh
-from bili_addon.fold.injections import own_words
+from bili_addon.fold.history import History, Kind, Turn, byte_size
 from bili_addon.fold.view import View
 
 _SHORTEST_MARK, _LONGEST_MARK = 24, 80
@@ -37,7 +36,7 @@ def opening_text(history: History) -> str:
 
 
 def could_be_summary(history: History) -> bool:
-    said = sum(len(own_words(part.text)) for part in history[0].of(Kind.SAID))
+    said = sum(len(history[0].dialect.own_words(part.text)) for part in history[0].of(Kind.SAID))
     return len(history) > 1 or bool(history[0].of(Kind.OPAQUE)) or said >= _SHORTEST_SUMMARY
 
 
@@ -45,7 +44,7 @@ def same_work(turn: Turn, other: Turn, results: bool) -> bool:
     """Whether two turns differ only in what clients respell: prose, reasoning, ids, and their own notices."""
 
     def work(turn: Turn) -> tuple[object, ...]:
-        said = "".join(own_words(part.text) for part in turn.typed).split()
+        said = "".join(turn.dialect.own_words(part.text) for part in turn.typed).split()
         output = [part.text.strip() for part in turn.of(Kind.RESULT) if results]
         return "".join(said), [(part.tool, part.arguments) for part in turn.of(Kind.CALL)], output
 
@@ -56,19 +55,21 @@ def rewords(opening: Turn, before: Turn) -> bool:
     """Whether a new opening is the user's edit of the one before, rather than a summary of all that followed it."""
     if opening.of(Kind.OPAQUE) or len(opening.of(Kind.SAID)) != len(before.of(Kind.SAID)):
         return False
-    new, old = (" ".join(own_words(part.text) for part in turn.of(Kind.SAID)).lower() for turn in (opening, before))
+    new, old = (
+        " ".join(turn.dialect.own_words(part.text) for part in turn.of(Kind.SAID)).lower() for turn in (opening, before)
+    )
     if new.find(old) > 0 or len(new) >= len(old) + _SHORTEST_SUMMARY:  # a summary may quote the task
         return False
     new_words, old_words = (set(re.findall(r"\w+", text)) for text in (new, old))
     return len(new_words & old_words) >= _SHARED_WORDS * len(new_words | old_words)
 
 
-def shortened(transcript: str, view: View, weight: int) -> str:
+def shortened(transcript: str, view: View, nbytes: int) -> str:
     """Both ends, which hold the client's instructions and the newest steps, around our summaries of the middle."""
     middle = "\n\n".join(
         ["[The middle of this transcript is given as summaries.]", *view.head_texts(), *view.desk_texts()]
     )
-    length = max(weight - weigh(middle), weight // 4) * len(transcript) // weigh(transcript)
+    length = max(nbytes - byte_size(middle), nbytes // 4) * len(transcript) // byte_size(transcript)
     opening = int(length * _OPENING_SHARE)
     ending = transcript[len(transcript) - length + opening :]
     return f"{transcript[:opening]}\n\n{middle}\n\n[The transcript resumes.]\n\n{ending}"

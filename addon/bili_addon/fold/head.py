@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from bili_addon.fold.actions import Verb
-from bili_addon.fold.history import Kind, Part, Turn, label, span, weigh
-from bili_addon.fold.injections import as_typed, quotes_the_user
+from bili_addon.fold.history import Kind, Part, Turn, byte_size, label, span
+from bili_addon.fold.limits import Limits
 from bili_addon.fold.stubs import clip, stub
-from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import Block, Holds, Section
-from bili_addon.fold.working_set import Holding
+from bili_addon.fold.working_set import FileSnapshot
 
 type Head = tuple[Section, ...]
 
@@ -36,16 +35,17 @@ def preface(fold: int, has_tools: bool) -> Section:
     return Section(Holds.NOTE, _PREFACE.format(recall=_RECALL if has_tools else "."), fold)
 
 
-def words_in(turn: Turn, fold: int, terms: Terms) -> list[Section]:
+def words_in(turn: Turn, fold: int, limits: Limits) -> list[Section]:
     """The user's messages, and the places in time of those that must stay inside a tool's result."""
-    refs = [e.result.ref for e in turn.exchanges if e.action.verb is Verb.ASK or quotes_the_user(e.result.text)]
+    refs = [
+        e.result.ref for e in turn.exchanges if e.action.verb is Verb.ASK or turn.dialect.quotes_the_user(e.result.text)
+    ]
     places = [Section(Holds.POINTER, f"[A message came in the result {label(ref)}]", fold, ref, ref) for ref in refs]
-    return places + [_words(part, fold, terms) for part in turn.typed]
+    return places + [_words(part, turn.dialect.as_typed(part.text), fold, limits) for part in turn.typed]
 
 
-def _words(part: Part, fold: int, terms: Terms) -> Section:
-    said = as_typed(part.text)
-    if part.media or weigh(said) > terms.weight(terms.room * _LONGEST_MESSAGE_SHARE):
+def _words(part: Part, said: str, fold: int, limits: Limits) -> Section:
+    if part.media or byte_size(said) > limits.to_bytes(limits.room * _LONGEST_MESSAGE_SHARE):
         return Section(Holds.POINTER, stub(part, "from the user"), fold, part.ref, part.ref)
     return Section(Holds.WORDS, f"[User, {label(part.ref)}]\n{said}", fold, part.ref, part.ref)
 
@@ -64,12 +64,12 @@ def gap(first_ref: int, last_ref: int, fold: int) -> Section:
     )
 
 
-def with_code(head: Head, fold: int, code: list[Holding], replaced: set[int]) -> Head:
+def with_code(head: Head, fold: int, code: list[FileSnapshot], replaced: set[int]) -> Head:
     head = tuple(replace(s, stale=True) if s.holds is Holds.CODE and s.first_ref in replaced else s for s in head)
-    for holding in sorted((holding for holding in code if holding.turn), key=lambda holding: holding.ref):
-        verb, ref = str(holding.verb), holding.ref
-        title = f"[{'You edited' if verb == Verb.EDIT else 'You wrote'} {holding.path} in {label(ref)}; the new text:]"
-        head += (Section(Holds.CODE, f"{title}\n{holding.text}", fold, ref, ref, path=holding.path, verb=verb),)
+    for snapshot in sorted((snapshot for snapshot in code if snapshot.turn), key=lambda snapshot: snapshot.ref):
+        verb, ref = str(snapshot.verb), snapshot.ref
+        title = f"[{'You edited' if verb == Verb.EDIT else 'You wrote'} {snapshot.path} in {label(ref)}; the new text:]"
+        head += (Section(Holds.CODE, f"{title}\n{snapshot.text}", fold, ref, ref, path=snapshot.path, verb=verb),)
     return head
 
 
@@ -77,7 +77,7 @@ def swept(head: Head, before: Head, wanted: set[int], always: bool) -> Head:
     """Code that is no longer wanted goes when that is worth caching the head anew, or when it is anyway."""
     spent = [section for section in head if section.holds is Holds.CODE and section.first_ref not in wanted]
     cached = [section.text for section in head[: len(before)]] == [section.text for section in before]
-    if always or not cached or _weight(spent) >= _SWEEP_SHARE * _weight(before):
+    if always or not cached or _total_bytes(spent) >= _SWEEP_SHARE * _total_bytes(before):
         return tuple(section for section in head if section not in spent)
     return head
 
@@ -95,24 +95,24 @@ def with_distilled(head: Head, block: Block, fold: int) -> Head:
     return tuple(new if s is place else s for s in head if s is place or s.block not in block.sources)
 
 
-def due_for_distilling(head: Head, terms: Terms) -> list[Section]:
+def due_for_distilling(head: Head, limits: Limits) -> list[Section]:
     """The newest run of the lowest tier once it is most of the blocks' weight, or else all below the top tier."""
-    present, share = blocks(head), terms.weight(terms.room * BLOCKS_SHARE)
+    present, share = blocks(head), limits.to_bytes(limits.room * BLOCKS_SHARE)
     lower = [section for section in present if section.tier < _TOP_TIER]
     # Distilling has the whole head cached anew, so it waits until there is enough to gain.
-    if not terms.tiers or _weight(present) <= share or _weight(lower) <= share * _WORTH_DISTILLING:
+    if not limits.tiers or _total_bytes(present) <= share or _total_bytes(lower) <= share * _WORTH_DISTILLING:
         return []
     first = [section for section in lower if section.tier == 1]
-    chosen = first if len(first) > 1 and 2 * _weight(first) >= _weight(lower) else lower
+    chosen = first if len(first) > 1 and 2 * _total_bytes(first) >= _total_bytes(lower) else lower
     return chosen if len(chosen) > 1 else []
 
 
-def bounded(head: Head, terms: Terms, scale: float, holds_task: bool) -> Head:
+def bounded(head: Head, limits: Limits, scale: float, holds_task: bool) -> Head:
     """Keep each kind of section within its share, whatever the model does. Trimming is deep, so that it is rare.
 
     With `holds_task`, the newest user message here is the one being worked on, and stays beyond the share.
     """
-    room, whole = terms.weight(terms.room * scale), scale >= 1
+    room, whole = limits.to_bytes(limits.room * scale), scale >= 1
     leaving = _oldest_beyond([s for s in blocks(head) if s.tier == _TOP_TIER], room * BLOCKS_SHARE * _TOP_TIER_PART, 1)
     leaving += _oldest_beyond([s for s in blocks(head) if s not in leaving], room * BLOCKS_SHARE * _UNDISTILLED, whole)
     said = [section for section in head if section.holds is Holds.WORDS][: -1 if holds_task and whole else None]
@@ -131,16 +131,16 @@ def bounded(head: Head, terms: Terms, scale: float, holds_task: bool) -> Head:
     return head
 
 
-def _oldest_beyond(sections: list[Section], weight: float, least: int = 0) -> list[Section]:
-    excess = _weight(sections) - weight
+def _oldest_beyond(sections: list[Section], nbytes: float, least: int = 0) -> list[Section]:
+    excess = _total_bytes(sections) - nbytes
     if excess <= 0:
         return []
-    excess += weight / 4
+    excess += nbytes / 4
     leaving = []
     for section in sections[: len(sections) - least]:
         if excess > 0:
             leaving.append(section)
-            excess -= weigh(section.text)
+            excess -= byte_size(section.text)
     return leaving
 
 
@@ -153,5 +153,5 @@ def _pointer(section: Section) -> Section:
     return Section(Holds.POINTER, text, section.fold, section.first_ref, section.last_ref)
 
 
-def _weight(sections: Iterable[Section]) -> int:
-    return sum(weigh(section.text) for section in sections)
+def _total_bytes(sections: Iterable[Section]) -> int:
+    return sum(byte_size(section.text) for section in sections)

@@ -8,14 +8,14 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Protocol
 
-from bili_addon.fold.actions import Action, Verb, action_of, leaves, reads_as_refusal
-from bili_addon.fold.injections import is_untagged_injection, own_words
+from bili_addon.fold.actions import Action, Verb, leaves, reads_as_refusal
+from bili_addon.fold.dialect import Dialect
 
 type Json = dict[str, Any]
 
-# Sizes are kept as weights, which are bytes of text: how many tokens those make depends on the model.
-WEIGHT_PER_MEDIA_TOKEN = 3
-_FRAMING_WEIGHT = 10
+# Sizes are kept in bytes of text, since how many tokens those make depends on the model.
+BYTES_PER_MEDIA_TOKEN = 3
+_FRAMING_BYTES = 10
 
 
 class Kind(StrEnum):
@@ -65,8 +65,8 @@ class Part:
         return "\n".join([self.tool, *(f"{key}: {value}" for key, value in leaves(self.arguments))])
 
     @cached_property
-    def weight(self) -> int:
-        return weigh(self.content) + WEIGHT_PER_MEDIA_TOKEN * sum(media.tokens for media in self.media)
+    def nbytes(self) -> int:
+        return byte_size(self.content) + BYTES_PER_MEDIA_TOKEN * sum(media.tokens for media in self.media)
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,12 @@ class Exchange:
     call: Part
     result: Part
     action: Action
+    dialect: Dialect
+
+    @cached_property
+    def is_placeholder(self) -> bool:
+        """Whether the client left the result out, believing that the model still sees an earlier copy."""
+        return self.dialect.is_placeholder(self.result.text)
 
     @cached_property
     def failed(self) -> bool:
@@ -87,20 +93,21 @@ class Turn:
     """A model's reply and all that the client added before the next one. Turn 0 is the opening, with no reply."""
 
     parts: list[Part]
+    dialect: Dialect
     accepts_text: bool = True  # false while the provider allows only tool results at the end
 
     @cached_property
-    def weight(self) -> int:
-        return sum(part.weight for part in self.parts)
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self.parts)
 
     @cached_property
-    def thinking_weight(self) -> int:
-        return sum(part.weight for part in self.of(Kind.THINKING))
+    def thinking_bytes(self) -> int:
+        return sum(part.nbytes for part in self.of(Kind.THINKING))
 
     @cached_property
     def exchanges(self) -> list[Exchange]:
         return [
-            Exchange(call, result, action_of(call.tool, call.arguments))
+            Exchange(call, result, self.dialect.action_of(call.tool, call.arguments), self.dialect)
             for call, result in zip(self.parts, self.parts[1:], strict=False)
             if call.kind is Kind.CALL and result.kind is Kind.RESULT
         ]
@@ -119,7 +126,7 @@ class Turn:
     @cached_property
     def typed(self) -> list[Part]:
         """The messages that the user wrote."""
-        return [part for part in self.of(Kind.SAID) if not is_untagged_injection(part.text)]
+        return [part for part in self.of(Kind.SAID) if not self.dialect.is_untagged_injection(part.text)]
 
     @cached_property
     def memo(self) -> dict[Hashable, Any]:
@@ -144,8 +151,8 @@ def encode(text: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")
 
 
-def weigh(text: str) -> int:
-    return _FRAMING_WEIGHT + (len(text) if text.isascii() else len(encode(text)))
+def byte_size(text: str) -> int:
+    return _FRAMING_BYTES + (len(text) if text.isascii() else len(encode(text)))
 
 
 def label(ref: int) -> str:
@@ -156,11 +163,7 @@ def span(first: int, last: int) -> str:
     return f"{label(first)}–{label(last)}"
 
 
-def user_part(text: str) -> Part:
-    return Part(Kind.SAID if own_words(text) else Kind.REMINDER, text)
-
-
-def numbered_turn(parts: list[Part], next_ref: int, accepts_text: bool = True) -> tuple[Turn, int]:
+def numbered_turn(parts: list[Part], dialect: Dialect, next_ref: int, accepts_text: bool = True) -> tuple[Turn, int]:
     """Put each result after its call, since clients reorder parallel results, and give out refs from `next_ref`."""
     waiting: dict[str, list[Part]] = {}
     for part in parts:
@@ -180,7 +183,7 @@ def numbered_turn(parts: list[Part], next_ref: int, accepts_text: bool = True) -
         ref += part.numbered
         part.ref = max(ref, next_ref)
         part.key = str(ref) if part.numbered else f"{ref}.{position}"
-    return Turn(ordered, accepts_text), max(ref, next_ref) + 1
+    return Turn(ordered, dialect, accepts_text), max(ref, next_ref) + 1
 
 
 def identify(turn: Turn, before: bytes, outline_before: bytes) -> tuple[bytes, bytes]:
@@ -190,7 +193,7 @@ def identify(turn: Turn, before: bytes, outline_before: bytes) -> tuple[bytes, b
         # The opening's instructions and reminders change from day to day.
         if part.kind is Kind.THINKING or (not before and part.kind in (Kind.RULE, Kind.REMINDER)):
             continue
-        words = own_words(part.text) if part.kind is Kind.SAID else part.text.strip()
+        words = turn.dialect.own_words(part.text) if part.kind is Kind.SAID else part.text.strip()
         facts = encode(json.dumps([part.kind, part.tool, part.call_id, part.arguments, len(words)], sort_keys=True))
         exact.update(facts + encode(words))
         for media in part.media:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from bili_addon.fold.archive import Archive
 from bili_addon.fold.history import History, Kind
-from bili_addon.fold.injections import own_words
 from bili_addon.fold.prompts import FROM_US
 from bili_addon.fold.search import Hit, listed, search
 from bili_addon.fold.view import View
@@ -19,7 +18,8 @@ _MOST_NAMES, _LINES_A_NAME, _LONGEST = 3, 2, 1200
 def names(history: History, view: View, recalled: Iterable[str]) -> list[str]:
     """Distinctive names in the newest user message that are nowhere else in view."""
     last = len(history) - 1
-    said = "\n".join(words for part in history[last].typed if len(words := own_words(part.text)) < _LONGEST_MESSAGE)
+    messages = (history[last].dialect.own_words(part.text) for part in history[last].typed)
+    said = "\n".join(words for words in messages if len(words) < _LONGEST_MESSAGE)
     found = [
         code or quoted or word
         for code, quoted, word in _CANDIDATE.findall(said)

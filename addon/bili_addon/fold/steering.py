@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from bili_addon.fold.actions import Verb
 from bili_addon.fold.history import Exchange, History, Kind
-from bili_addon.fold.meter import Meter
+from bili_addon.fold.meter import NoticeRecord
 from bili_addon.fold.prompts import FROM_US
 from bili_addon.fold.stubs import clip
 from bili_addon.fold.view import View
@@ -20,12 +20,14 @@ class Loop:
     notice: str  # empty once the model has been told
 
 
-def with_rules(history: History, view: View, meter: Meter, rules: tuple[str, ...], folded: bool) -> tuple[View, Meter]:
+def with_rules(
+    history: History, view: View, record: NoticeRecord, rules: tuple[str, ...], folded: bool
+) -> tuple[View, NoticeRecord]:
     """State the pinned rules when they change, after a fold, and every few calls."""
     last = len(history) - 1
-    due = rules != view.rules or (rules and (folded or last - meter.rules_at >= RESTATE_EVERY))
+    due = rules != view.rules or (rules and (folded or last - record.rules_at >= RESTATE_EVERY))
     if not due or not history[last].accepts_text:
-        return view, meter
+        return view, record
     withdrawn = [rule for rule in view.rules if rule not in rules]
     lines = ["[Rules pinned by the user. They hold until withdrawn. Follow them without remarking on this notice.]"]
     notice = "\n".join((lines if rules else []) + [f"- {rule}" for rule in rules])
@@ -33,15 +35,15 @@ def with_rules(history: History, view: View, meter: Meter, rules: tuple[str, ...
         notice += "\n[The user has withdrawn these rules:]\n" + "\n".join(f"- {rule}" for rule in withdrawn)
     if folded and last:
         view = _without_stale_rules(view, lines[0], rules)
-    if notice.strip() not in view.treatment(last).notices:
-        view = view.noting(last, notice.strip())
-    return replace(view, rules=rules), replace(meter, rules_at=last)
+    if notice.strip() not in view.patch(last).notices:
+        view = view.with_notice(last, notice.strip())
+    return replace(view, rules=rules), replace(record, rules_at=last)
 
 
 def with_checkpoint(history: History, view: View, checkpoint: str) -> View:
     last = len(history) - 1
     notice = f"{FROM_US} Your checkpoint of a few steps ago:]\n{checkpoint}"
-    return replace(view.noting(last, notice) if history[last].accepts_text else view, checkpoint=checkpoint)
+    return replace(view.with_notice(last, notice) if history[last].accepts_text else view, checkpoint=checkpoint)
 
 
 def loop(history: History) -> Loop | None:
@@ -70,12 +72,12 @@ def loop(history: History) -> Loop | None:
 
 def _without_stale_rules(view: View, title: str, rules: tuple[str, ...]) -> View:
     """The opening outlives every fold, and must not go on stating a rule after the word of its withdrawal has left."""
-    opening = view.treatment(0)
+    opening = view.patch(0)
     current = "\n".join([title, *(f"- {rule}" for rule in rules)])
     notices = tuple(notice for notice in opening.notices if not notice.startswith(title)) + (
         (current,) if rules else ()
     )
-    return view if notices == opening.notices else view.treating(0, replace(opening, notices=notices))
+    return view if notices == opening.notices else view.with_patch(0, replace(opening, notices=notices))
 
 
 def _same(one: list[Exchange], other: list[Exchange]) -> bool:

@@ -6,9 +6,8 @@ from typing import Any
 
 from bili_addon.fold.actions import Verb
 from bili_addon.fold.history import Exchange, Kind, Part, Turn, label
-from bili_addon.fold.injections import appendix, is_untagged_injection, topic_of
 
-BULK_WEIGHT = 480  # below this a stub saves too little
+BULK_BYTES = 480  # below this a stub saves too little
 _LONGEST_ARGUMENT = 160
 _ERROR_LINE = re.compile(r"\b(?:error|exception|failed|failure|fatal|panic|traceback)\b|[a-z]Error\b", re.IGNORECASE)
 _DEFINITION = re.compile(
@@ -39,10 +38,10 @@ def stubbed(turn: Turn, spare: frozenset[int] = frozenset()) -> dict[str, str]:
     edits: dict[str, str] = {}
     for exchange in turn.exchanges:
         call, result = exchange.call, exchange.result
-        if result.weight > BULK_WEIGHT and result.ref not in spare and not result.stateful:
-            edits[result.key] = f"{result_stub(exchange)}\n{appendix(result.text)}".rstrip()
+        if result.nbytes > BULK_BYTES and result.ref not in spare and not result.stateful:
+            edits[result.key] = f"{result_stub(exchange)}\n{turn.dialect.appendix(result.text)}".rstrip()
         keep = exchange.action.written if call.ref in spare else ""
-        if call.weight > BULK_WEIGHT and (keep or call.ref not in spare) and not result.stateful:
+        if call.nbytes > BULK_BYTES and (keep or call.ref not in spare) and not result.stateful:
             arguments = _shortened(call.arguments, keep)
             if arguments != call.arguments and result.ref not in spare:
                 # The note goes in the result, because models copy what they find in their own turns.
@@ -50,8 +49,8 @@ def stubbed(turn: Turn, spare: frozenset[int] = frozenset()) -> dict[str, str]:
                 note = f"[This call ran with longer arguments than shown; they are in {label(call.ref)}]"
                 edits[result.key] = f"{edits.get(result.key, result.text)}\n{note}"
     for part in turn.of(Kind.SAID, Kind.REMINDER):
-        injected = part.kind is Kind.REMINDER or is_untagged_injection(part.text)
-        bulk = injected and part.weight > BULK_WEIGHT and not topic_of(part.text)
+        injected = part.kind is Kind.REMINDER or turn.dialect.is_untagged_injection(part.text)
+        bulk = injected and part.nbytes > BULK_BYTES and not turn.dialect.topic_of(part.text)
         if (part.media or bulk) and part.ref not in spare:
             edits[part.key] = stub(part, "from the client" if injected else "from the user")
     return edits
@@ -77,10 +76,10 @@ def stub(part: Part, origin: str, extra: str = "") -> str:
     return f"[Folded {label(part.ref)}: {origin}, {'failed, ' if part.failed else ''}{_size(part)}.{gist}{extra}]"
 
 
-def excerpt(part: Part, weight: int) -> str:
+def excerpt(part: Part, nbytes: int) -> str:
     """The head, error lines and tail of a text, within about `weight`."""
     text = part.text
-    length = int(weight * len(text) / max(part.weight, 1))
+    length = int(nbytes * len(text) / max(part.nbytes, 1))
     head, tail = text[: length * 5 // 10], text[len(text) - length * 3 // 10 :]
     head, tail = head.rpartition("\n")[0] or head, tail.partition("\n")[2] or tail
     first, last = head.count("\n") + 2, text.count("\n") - tail.count("\n")

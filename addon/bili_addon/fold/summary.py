@@ -6,9 +6,9 @@ from typing import Any
 
 from bili_addon.fold import head
 from bili_addon.fold.arguments import Refused, loosely
-from bili_addon.fold.history import History, Json, Kind, Turn, label, span, weigh
+from bili_addon.fold.history import History, Json, Kind, Turn, byte_size, label, span
+from bili_addon.fold.limits import Limits
 from bili_addon.fold.stubs import clip
-from bili_addon.fold.terms import Terms
 from bili_addon.fold.view import Block, Section, View
 
 _PROSE_RATIO, _OUTPUT_RATIO, _DISTIL_RATIO = 8, 24, 4
@@ -32,7 +32,7 @@ Failed attempts (carry over those that still matter), Open questions, Resume wit
 
 
 @dataclass(frozen=True)
-class Draft:
+class PendingSummary:
     """The model's accepted answer, waiting for the fold that applies it."""
 
     through: int  # turns before this one are covered
@@ -42,17 +42,17 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class Ask:
+class SummaryRequest:
     """What a summary request offers. It is written against `view` and the first `turns` turns."""
 
     view: View
     turns: int
-    start: Draft  # what the answer adds to
+    start: PendingSummary  # what the answer adds to
     checkpoint_words: int
     ranges: str = "Compressible ranges: none"
     refs: tuple[int, ...] = ()  # where each offered turn begins, and then the next free ref
     sources: tuple[Section, ...] = ()  # blocks to distil
-    weight: int = 0  # of what is offered
+    nbytes: int = 0  # of what is offered
 
     def instruction(self, tool: str | None) -> str:
         pack = self.view.pack
@@ -62,34 +62,44 @@ class Ask:
         return "\n\n".join([*paragraphs, _CHECKPOINT.format(words=self.checkpoint_words), self.ranges])
 
 
-def checkpoint_only(view: View, turns: int, terms: Terms) -> Ask:
-    return Ask(view, turns, Draft(view.covered, ()), max(_FEWEST_WORDS, min(_MOST_CHECKPOINT_WORDS, terms.room // 100)))
+def checkpoint_only(view: View, turns: int, limits: Limits) -> SummaryRequest:
+    return SummaryRequest(
+        view,
+        turns,
+        PendingSummary(view.covered, ()),
+        max(_FEWEST_WORDS, min(_MOST_CHECKPOINT_WORDS, limits.room // 100)),
+    )
 
 
 def offer(
-    history: History, view: View, turns: int, terms: Terms, waiting: Draft | None = None, requested: bool = False
-) -> Ask:
+    history: History,
+    view: View,
+    turns: int,
+    limits: Limits,
+    waiting: PendingSummary | None = None,
+    requested: bool = False,
+) -> SummaryRequest:
     """Every turn that no summary covers, applied or waiting, and the blocks that have outgrown their share."""
-    start = replace(waiting or Draft(view.covered, ()), requested=requested)
+    start = replace(waiting or PendingSummary(view.covered, ()), requested=requested)
     start = replace(start, through=max(start.through, view.covered))
-    ask, offered = replace(checkpoint_only(view, turns, terms), start=start), range(start.through, turns)
+    ask, offered = replace(checkpoint_only(view, turns, limits), start=start), range(start.through, turns)
     if not offered:
         return ask
     parts = [part for turn in offered for part in history[turn].parts if part.kind is not Kind.THINKING]
-    prose = sum(part.weight for part in parts if part.kind in (Kind.PROSE, Kind.SAID))
-    weight = sum(part.weight for part in parts)
-    longest = terms.weight(terms.room * head.BLOCKS_SHARE / 2)
-    words = _words(min(prose / _PROSE_RATIO + (weight - prose) / _OUTPUT_RATIO, longest))
+    prose = sum(part.nbytes for part in parts if part.kind in (Kind.PROSE, Kind.SAID))
+    nbytes = sum(part.nbytes for part in parts)
+    longest = limits.to_bytes(limits.room * head.BLOCKS_SHARE / 2)
+    words = _words(min(prose / _PROSE_RATIO + (nbytes - prose) / _OUTPUT_RATIO, longest))
     refs = tuple(history.ref_at(turn) for turn in (*offered, turns))
     extent = f"from {_landmark(history[offered[0]])} to the newest message"
     lines = ["Compressible ranges", f"{span(refs[0], refs[-1] - 1)} {extent}, in about {words} words"]
-    if sources := () if waiting else tuple(head.due_for_distilling(view.head, terms)):
-        words = _words(min(sum(weigh(source.text) for source in sources) / _DISTIL_RATIO, longest))
+    if sources := () if waiting else tuple(head.due_for_distilling(view.head, limits)):
+        words = _words(min(sum(byte_size(source.text) for source in sources) / _DISTIL_RATIO, longest))
         lines.append(f"b{sources[0].block}–b{sources[-1].block} these summaries as one, in about {words} words")
-    return replace(ask, ranges="\n".join(lines), refs=refs, sources=sources, weight=weight)
+    return replace(ask, ranges="\n".join(lines), refs=refs, sources=sources, nbytes=nbytes)
 
 
-def accept(ask: Ask, *calls: Json) -> Draft:
+def accept(ask: SummaryRequest, *calls: Json) -> PendingSummary:
     """Raises `Refused`, naming the defect and the ranges that would work."""
     try:
         entries = [_entry(entry) for arguments in calls for entry in _entries(arguments)]
@@ -103,7 +113,7 @@ def accept(ask: Ask, *calls: Json) -> Draft:
     return replace(draft, checkpoint=checkpoint[: ask.checkpoint_words * _BYTES_PER_WORD * 4] or draft.checkpoint)
 
 
-def _with_fresh(ask: Ask, draft: Draft, entries: list[tuple[int, int, str]]) -> Draft:
+def _with_fresh(ask: SummaryRequest, draft: PendingSummary, entries: list[tuple[int, int, str]]) -> PendingSummary:
     if not entries:
         if ask.refs and not draft.blocks:
             raise Refused("the summary would not make the context smaller")
@@ -118,13 +128,13 @@ def _with_fresh(ask: Ask, draft: Draft, entries: list[tuple[int, int, str]]) -> 
     # Only whole turns leave, so that no call is parted from its result.
     whole = sum(ref <= expected for ref in ask.refs[1:])
     summary = "\n\n".join(text for _, _, text in entries)
-    if not whole or weigh(summary) >= ask.weight:
+    if not whole or byte_size(summary) >= ask.nbytes:
         raise Refused("the summary would not make the context smaller")
     block = Block(ask.view.next_block + len(draft.blocks), 1, ask.refs[0], ask.refs[whole] - 1, summary)
     return replace(draft, through=draft.through + whole, blocks=(*draft.blocks, block))
 
 
-def _with_distilled(ask: Ask, draft: Draft, entries: list[tuple[int, int, str]]) -> Draft:
+def _with_distilled(ask: SummaryRequest, draft: PendingSummary, entries: list[tuple[int, int, str]]) -> PendingSummary:
     if not entries:
         return draft
     numbers = [source.block for source in ask.sources]
@@ -132,7 +142,7 @@ def _with_distilled(ask: Ask, draft: Draft, entries: list[tuple[int, int, str]])
     if len(entries) > 1 or first not in numbers or last not in numbers:
         raise Refused(f"b{first}–b{last} is not a range of summaries on offer")
     sources = [source for source in ask.sources if first <= source.block <= last]
-    if weigh(summary) >= sum(weigh(source.text) for source in sources):
+    if byte_size(summary) >= sum(byte_size(source.text) for source in sources):
         return draft
     tier = max(source.tier for source in sources) + 1
     refs = sources[0].first_ref, sources[-1].last_ref
@@ -166,8 +176,8 @@ def _prose(value: Any) -> str:
     return "\n".join(map(_prose, value)) if isinstance(value, list) else str(value).strip()
 
 
-def _words(weight: float) -> int:
-    return max(_FEWEST_WORDS, round(int(weight / _BYTES_PER_WORD), -1))
+def _words(nbytes: float) -> int:
+    return max(_FEWEST_WORDS, round(int(nbytes / _BYTES_PER_WORD), -1))
 
 
 def _landmark(turn: Turn) -> str:

@@ -9,7 +9,7 @@ from enum import StrEnum
 from functools import cached_property
 from itertools import groupby
 
-from bili_addon.fold.history import History, Json, Kind, Part, Turn, weigh
+from bili_addon.fold.history import History, Json, Kind, Part, Turn, byte_size
 from bili_addon.fold.prompts import Pack
 
 
@@ -26,11 +26,11 @@ class Round:
 
     messages: tuple[str, ...]
     answers: tuple[Part, ...] = ()
-    weight: int = 0  # of the calls and thinking that the client did not see
+    nbytes: int = 0  # of the calls and thinking that the client did not see
 
 
 @dataclass(frozen=True)
-class Treatment:
+class TurnPatch:
     """What we do to one turn."""
 
     edits: Mapping[str, str] = field(default_factory=dict)  # part key -> its new text, or a call's new arguments
@@ -40,11 +40,11 @@ class Treatment:
     paused: bool = False  # the rounds stand in for the first message only; the client let the model go on from it
 
     @cached_property
-    def weight(self) -> int:
-        return sum(map(weigh, (*self.edits.values(), *self.notices))) + rounds_weight(self.rounds)
+    def nbytes(self) -> int:
+        return sum(map(byte_size, (*self.edits.values(), *self.notices))) + rounds_bytes(self.rounds)
 
 
-UNTREATED = Treatment()
+UNPATCHED = TurnPatch()
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Entry:
+class IndexEntry:
     """A line of the index: a file or command, and where its newest traces are."""
 
     subject: str
@@ -96,27 +96,27 @@ class View:
     head: tuple[Section, ...] = ()
     desk: tuple[str, ...] = ()  # checkpoint and index: each fold rewrites them, so they follow the cache breakpoint
     checkpoint: str = ""
-    index: tuple[Entry, ...] = ()
+    index: tuple[IndexEntry, ...] = ()
     cut: int = 1  # turns before this one have left the view, but for the opening and `kept`
     kept: tuple[int, ...] = ()
     covered: int = 1  # turns before this one need no further summary
     bare: int = 0  # turns before this one go without their signed thinking
     next_block: int = 1
-    treatments: Mapping[int, Treatment] = field(default_factory=dict)
+    patches: Mapping[int, TurnPatch] = field(default_factory=dict)
     rules: tuple[str, ...] = ()  # the pinned rules as the model last heard them
 
     def shown(self, turns: int) -> list[int]:
         return [0, *self.kept, *range(self.cut, turns)]
 
-    def treatment(self, index: int) -> Treatment:
-        return self.treatments.get(index, UNTREATED)
+    def patch(self, index: int) -> TurnPatch:
+        return self.patches.get(index, UNPATCHED)
 
-    def treating(self, index: int, treatment: Treatment) -> "View":
-        return replace(self, treatments={**self.treatments, index: treatment})
+    def with_patch(self, index: int, patch: TurnPatch) -> "View":
+        return replace(self, patches={**self.patches, index: patch})
 
-    def noting(self, index: int, notice: str) -> "View":
-        treatment = self.treatment(index)
-        return self.treating(index, replace(treatment, notices=(*treatment.notices, notice)))
+    def with_notice(self, index: int, notice: str) -> "View":
+        patch = self.patch(index)
+        return self.with_patch(index, replace(patch, notices=(*patch.notices, notice)))
 
     def head_texts(self) -> list[str]:
         groups = groupby(self.head, key=lambda section: section.fold)
@@ -126,37 +126,37 @@ class View:
         return ["\n".join(self.desk).strip()] if self.desk else []
 
     @cached_property
-    def head_weight(self) -> int:
-        return sum(weigh(section.text) for section in self.head)
+    def head_bytes(self) -> int:
+        return sum(byte_size(section.text) for section in self.head)
 
-    def turn_weight(self, history: History, index: int) -> int:
-        turn, treatment = history[index], self.treatments.get(index)
-        weight = turn.weight - (turn.thinking_weight if index < self.bare else 0)
-        if treatment is None:
-            return weight
-        edits = treatment.edits
-        replaced = sum(part.weight for part in turn.parts if part.key in edits) if edits else 0
-        return weight - replaced + treatment.weight
+    def turn_bytes(self, history: History, index: int) -> int:
+        turn, patch = history[index], self.patches.get(index)
+        nbytes = turn.nbytes - (turn.thinking_bytes if index < self.bare else 0)
+        if patch is None:
+            return nbytes
+        edits = patch.edits
+        replaced = sum(part.nbytes for part in turn.parts if part.key in edits) if edits else 0
+        return nbytes - replaced + patch.nbytes
 
-    def weight(self, history: History) -> int:
-        turns = sum(self.turn_weight(history, index) for index in self.shown(len(history)))
-        return self.head_weight + sum(map(len, self.desk)) + turns
+    def nbytes(self, history: History) -> int:
+        turns = sum(self.turn_bytes(history, index) for index in self.shown(len(history)))
+        return self.head_bytes + sum(map(len, self.desk)) + turns
 
     def passages(self, turns: Mapping[int, Turn]) -> Iterator[tuple[str, int, str]]:
         """What the model sees, for people to read: kind, ref (0 for what we added) and text."""
         for index, turn in turns.items():
-            treatment = self.treatment(index)
-            for round_ in treatment.rounds:
+            patch = self.patch(index)
+            for round_ in patch.rounds:
                 yield from (("recall", 0, answer.text) for answer in round_.answers)
             for part in turn.parts:
-                if part.key in treatment.edits:
-                    yield "stub", part.ref, treatment.edits[part.key]
+                if part.key in patch.edits:
+                    yield "stub", part.ref, patch.edits[part.key]
                 elif part.kind is not Kind.THINKING or index >= self.bare:
                     yield part.kind, part.ref, part.content
-            yield from (("notice", 0, notice) for notice in treatment.notices)
+            yield from (("notice", 0, notice) for notice in patch.notices)
             if index == 0:
                 yield from (("summary", 0, text) for text in [*self.head_texts(), *self.desk_texts()])
 
 
-def rounds_weight(rounds: tuple[Round, ...]) -> int:
-    return sum(round_.weight + sum(answer.weight for answer in round_.answers) for round_ in rounds)
+def rounds_bytes(rounds: tuple[Round, ...]) -> int:
+    return sum(round_.nbytes + sum(answer.nbytes for answer in round_.answers) for round_ in rounds)

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 from bili_addon.fold.actions import Verb, file_name, same_file
 from bili_addon.fold.history import Exchange, History
-from bili_addon.fold.injections import is_placeholder
-from bili_addon.fold.terms import Terms
+from bili_addon.fold.limits import Limits
 from bili_addon.fold.view import Holds, View
 
 # Calls for which written code stays after its file was last touched.
@@ -27,7 +26,7 @@ _LONGEST_LOOK_BACK = 200
 
 
 @dataclass(slots=True)
-class Holding:
+class FileSnapshot:
     """File contents in view: a read, or code that the model wrote."""
 
     verb: str
@@ -46,43 +45,43 @@ class Holding:
 
 @dataclass(frozen=True)
 class WorkingSet:
-    staying: list[Holding]
+    staying: list[FileSnapshot]
     replaced: set[int]  # refs that a later read or write has made stale
 
 
-def survey(history: History, view: View, before: int, terms: Terms) -> WorkingSet:
+def survey(history: History, view: View, before: int, limits: Limits) -> WorkingSet:
     """What deserves to stay, of the head's code and of the turns older than `before`."""
-    holdings = _holdings(history, view)
-    old = [holding for holding in holdings if holding.turn < before and not holding.replaced]
+    snapshots = _snapshots(history, view)
+    old = [snapshot for snapshot in snapshots if snapshot.turn < before and not snapshot.replaced]
     code = [h for h in old if h.written and h.idle <= (_EDIT_LIFE if h.verb == Verb.EDIT else _WRITE_LIFE)]
-    code.sort(key=lambda holding: (holding.idle, -holding.ref))
-    allowance, room = terms.weight(_READ_ALLOWANCE), terms.weight(terms.room)
-    reads = sorted((holding for holding in old if not holding.written and _rent(holding) <= allowance), key=_rent)
+    code.sort(key=lambda snapshot: (snapshot.idle, -snapshot.ref))
+    allowance, room = limits.to_bytes(_READ_ALLOWANCE), limits.to_bytes(limits.room)
+    reads = sorted((snapshot for snapshot in old if not snapshot.written and _rent(snapshot) <= allowance), key=_rent)
     others = sum(len(section.text) for section in view.head if section.holds is not Holds.CODE)
     staying = _within(code, max(room * _HEAD_SHARE - others, room * _LEAST_CODE_SHARE))
-    return WorkingSet(staying + _within(reads, room * _READ_SHARE), {h.ref for h in holdings if h.replaced})
+    return WorkingSet(staying + _within(reads, room * _READ_SHARE), {h.ref for h in snapshots if h.replaced})
 
 
-def _rent(read: Holding) -> float:
+def _rent(read: FileSnapshot) -> float:
     return len(read.text) * max(read.idle, _LEAST_IDLE) * (_PARTIAL_READ_FACTOR if read.lines else 1)
 
 
-def _within(holdings: list[Holding], weight: float) -> list[Holding]:
+def _within(snapshots: list[FileSnapshot], nbytes: float) -> list[FileSnapshot]:
     chosen = []
-    for holding in holdings:
-        if len(holding.text) <= weight:
-            weight -= len(holding.text)
-            chosen.append(holding)
+    for snapshot in snapshots:
+        if len(snapshot.text) <= nbytes:
+            nbytes -= len(snapshot.text)
+            chosen.append(snapshot)
     return chosen
 
 
-def _holdings(history: History, view: View) -> list[Holding]:
-    by_name: dict[str, list[Holding]] = defaultdict(list)
+def _snapshots(history: History, view: View) -> list[FileSnapshot]:
+    by_name: dict[str, list[FileSnapshot]] = defaultdict(list)
     for section in view.head:
         if section.holds is Holds.CODE:
             code = section.text.partition("\n")[2]
-            holding = Holding(section.verb, section.path, code, section.first_ref, replaced=section.stale)
-            by_name[file_name(section.path)].append(holding)
+            snapshot = FileSnapshot(section.verb, section.path, code, section.first_ref, replaced=section.stale)
+            by_name[file_name(section.path)].append(snapshot)
     touched = {file_name(entry.subject): max(entry.refs.values()) for entry in view.index}
     for index in view.shown(len(history))[1:][-_LONGEST_LOOK_BACK:]:
         for exchange in history[index].exchanges:
@@ -94,39 +93,39 @@ def _holdings(history: History, view: View) -> list[Holding]:
                     _mark_replaced(by_name[changed], exchange)
                 by_name[name] += _held_by(exchange, index, view) if name else []
     now = history.ref_at(len(history))
-    for name, holdings in by_name.items():
-        for holding in holdings:
-            holding.idle = (now - max(holding.ref, touched.get(name, 0))) / _REFS_A_CALL
-    return [holding for holdings in by_name.values() for holding in holdings]
+    for name, snapshots in by_name.items():
+        for snapshot in snapshots:
+            snapshot.idle = (now - max(snapshot.ref, touched.get(name, 0))) / _REFS_A_CALL
+    return [snapshot for snapshots in by_name.values() for snapshot in snapshots]
 
 
-def _held_by(exchange: Exchange, index: int, view: View) -> list[Holding]:
+def _held_by(exchange: Exchange, index: int, view: View) -> list[FileSnapshot]:
     action, result = exchange.action, exchange.result
     if (
         action.verb is Verb.READ
-        and not is_placeholder(result.text)
-        and result.key not in view.treatment(index).edits
+        and not exchange.is_placeholder
+        and result.key not in view.patch(index).edits
         and not result.media
     ):
-        return [Holding(action.verb, action.path, result.text, result.ref, index, action.lines)]
+        return [FileSnapshot(action.verb, action.path, result.text, result.ref, index, action.lines)]
     # What a shell command wrote is seldom quoted: such agents edit by writing again.
     if len(action.written) >= _SHORTEST_CODE and not action.by_shell and index >= view.cut:
-        return [Holding(action.verb, action.path, action.written, exchange.call.ref, index)]
+        return [FileSnapshot(action.verb, action.path, action.written, exchange.call.ref, index)]
     return []
 
 
-def _mark_replaced(holdings: list[Holding], later: Exchange) -> None:
+def _mark_replaced(snapshots: list[FileSnapshot], later: Exchange) -> None:
     action = later.action
-    for holding in holdings:
-        if holding.replaced or holding.ref > later.call.ref:
+    for snapshot in snapshots:
+        if snapshot.replaced or snapshot.ref > later.call.ref:
             continue
         if action.verb is Verb.READ:
             # A client may answer a repeated read with a line saying that nothing has changed.
-            replaces = action.lines in ("", holding.lines) and 2 * len(later.result.text) >= len(holding.text)
+            replaces = action.lines in ("", snapshot.lines) and 2 * len(later.result.text) >= len(snapshot.text)
         else:
-            replaces = action.verb is Verb.WRITE or (holding.written and _mostly_in(holding.text, action.quoted))
-        gone = any(same_file(holding.path, path) for path in action.removed)
-        holding.replaced = gone or (replaces and same_file(holding.path, action.path))
+            replaces = action.verb is Verb.WRITE or (snapshot.written and _mostly_in(snapshot.text, action.quoted))
+        gone = any(same_file(snapshot.path, path) for path in action.removed)
+        snapshot.replaced = gone or (replaces and same_file(snapshot.path, action.path))
 
 
 def _mostly_in(code: str, quoted: str) -> bool:

@@ -25,6 +25,8 @@ class Status:
     summary_failures: int = 0
     loop: str = ""  # the call that the model is repeating
     needs_compaction: bool = False  # to go on without us, the client must first compact through us
+    decision: str = ""  # why the newest call was folded, or was not
+    fallback: str = ""  # what was done about a refusal by the provider, while that still holds
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Conversation:
     started_at: float
     seen_at: float
     status: Status | None = None
+    provider: str = ""  # the host, with its port, that the newest call went to
+    parent: str = ""  # of a sub-agent, the conversation that started it
+    run: str = ""  # the launch that made the newest call
+    session: str = ""  # the client's own id for it, with which the client can resume it
 
     @property
     def short_id(self) -> str:
@@ -48,10 +54,12 @@ class Conversation:
 
 def save(db: sqlite3.Connection, conversation: Conversation, state: int) -> None:
     upsert = """INSERT INTO conversations
-        (id, named, lane, client, project, protocol, model, title, started_at, seen_at, state, status)
+        (id, named, lane, client, project, protocol, model, title, started_at, seen_at, state, status,
+        provider, parent, run, session)
         VALUES (:id, :named, :lane, :client, :project, :protocol, :model, :title, :started_at, :seen_at,
-        :state, :status)
+        :state, :status, :provider, :parent, :run, :session)
         ON CONFLICT (id) DO UPDATE SET lane = :lane, client = :client, project = :project, protocol = :protocol,
+        provider = :provider, parent = :parent, run = :run, session = :session,
         model = :model, seen_at = :seen_at, state = :state, status = iif(:status = '{}', status, :status)"""
     row = {
         name: codec.storable(value) if isinstance(value, str) else value for name, value in vars(conversation).items()

@@ -27,7 +27,7 @@ class Cause(StrEnum):
 
 
 @dataclass(frozen=True)
-class Line:
+class LedgerRow:
     conversation: str | None  # none for a side request that belongs to no known conversation
     run: str
     lane: str
@@ -53,9 +53,9 @@ class Line:
     fold_after: int = 0
 
 
-_COLUMNS = [field.name for field in fields(Line)]
+_COLUMNS = [field.name for field in fields(LedgerRow)]
 _INSERT = f"INSERT INTO calls ({', '.join(_COLUMNS)}) VALUES ({', '.join(f':{name}' for name in _COLUMNS)})"
 
 
-def add(db: sqlite3.Connection, line: Line) -> None:
+def add(db: sqlite3.Connection, line: LedgerRow) -> None:
     db.execute(_INSERT, vars(line) | {"model": storable(line.model)})

@@ -59,4 +59,13 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             upstream TEXT NOT NULL, model TEXT NOT NULL, tokens INTEGER NOT NULL, PRIMARY KEY (upstream, model)
         )""",
     ),
+    (
+        "ALTER TABLE conversations ADD COLUMN provider TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE conversations ADD COLUMN parent TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE conversations ADD COLUMN run TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE conversations ADD COLUMN session TEXT NOT NULL DEFAULT ''",
+        """CREATE TABLE facts (
+            subject TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (subject, name)
+        ) WITHOUT ROWID""",
+    ),
 )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
+from bili_addon.dialects import ANY_CLIENT
 from bili_addon.fold.history import History, Kind, Part, Turn
 from bili_addon.fold.view import Block
 from bili_addon.store import codec, words
@@ -70,7 +71,7 @@ def read_document(db: sqlite3.Connection, number: int) -> Turn | Block:
     if not (row := db.execute(f"SELECT data FROM {table} WHERE id = ?", (abs(number),)).fetchone()):
         raise sqlite3.DatabaseError("a record has just been deleted")
     value = codec.unpack(row["data"])
-    return Turn(codec.typed(value, list[Part])) if number > 0 else codec.typed(value, Block)
+    return Turn(codec.typed(value, list[Part]), ANY_CLIENT) if number > 0 else codec.typed(value, Block)
 
 
 class Originals:
@@ -156,7 +157,7 @@ def _branch(db: sqlite3.Connection, conversation: str, parent: sqlite3.Row | Non
 def _stored(turn: Turn, position: int) -> Turn:
     """The opening's instructions are not part of a history's identity, so another conversation's must not be kept."""
     parts = [part for part in turn.parts if position or part.kind not in (Kind.RULE, Kind.REMINDER)]
-    return Turn([replace(part, place=(0, 0), call_id="") for part in parts])
+    return Turn([replace(part, place=(0, 0), call_id="") for part in parts], turn.dialect)
 
 
 def _index(db: sqlite3.Connection, number: int, document: Turn | Block) -> None:

@@ -7,16 +7,16 @@ from typing import Any
 
 from bili_addon.fold.history import encode
 from bili_addon.fold.meter import Meter
-from bili_addon.fold.summary import Draft
+from bili_addon.fold.summary import PendingSummary
 from bili_addon.fold.view import View
-from bili_addon.store import codec
+from bili_addon.store import codec, records
 
 _SHARED_FROM = 140  # characters; longer strings and fields are stored once for all the views of a conversation
 _SHARED = "\0shared"
 
 
 @dataclass(frozen=True)
-class Mark:
+class StateKey:
     """Where a state stands: after which history and which reply."""
 
     conversation: str
@@ -27,8 +27,8 @@ class Mark:
 
 @dataclass(frozen=True)
 class State:
-    mark: Mark
-    line: bytes  # random, and inherited by every continuation: strangers with one opening share no turns
+    key: StateKey
+    salt: bytes  # random, and inherited by every continuation: strangers with one opening share no turns
     base_ref: int  # the first ref of the history; above 1 after the client's own compaction
     next_ref: int
     tip: bytes  # the key of the last turn
@@ -40,7 +40,7 @@ class State:
 class SavedView:
     view: View
     key: bytes
-    fields: dict[str, Any]  # as stored
+    fields: dict[str, tuple[str, Any]]  # each with its name and value as stored
 
 
 def save_view(db: sqlite3.Connection, conversation: str, view: View, previous: SavedView | None) -> SavedView:
@@ -55,33 +55,34 @@ def save_view(db: sqlite3.Connection, conversation: str, view: View, previous: S
         if previous and getattr(previous.view, field.name) is value:
             stored[field.name] = previous.fields[field.name]
         else:
-            stored[field.name] = _sharing(db, conversation, codec.plain(value), whole=True)
-    return SavedView(view, _put(db, conversation, stored), stored)
+            name, record = records.view_field(field.name, value)
+            stored[field.name] = (name, _sharing(db, conversation, record, whole=True))
+    return SavedView(view, _put(db, conversation, dict(stored.values())), stored)
 
 
 def save(db: sqlite3.Connection, state: State, view_key: bytes) -> int:
-    mark = state.mark
-    row = (mark.conversation, mark.outline, mark.hash, mark.reply, state.line, state.base_ref, state.next_ref)
+    key = state.key
+    row = (key.conversation, key.outline, key.hash, key.reply, state.salt, state.base_ref, state.next_ref)
     db.execute("DELETE FROM states WHERE conversation = ? AND outline = ? AND hash = ? AND reply = ?", row[:4])
     insert = """INSERT INTO states
         (conversation, outline, hash, reply, line, base_ref, next_ref, tip, view, meter)
         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
-    return db.execute(insert, (*row, state.tip, view_key, codec.pack(state.meter))).lastrowid or 0
+    return db.execute(insert, (*row, state.tip, view_key, codec.pack(records.meter_record(state.meter)))).lastrowid or 0
 
 
-def marks(db: sqlite3.Connection, outline: bytes) -> dict[Mark, int]:
+def keys_after(db: sqlite3.Connection, outline: bytes) -> dict[StateKey, int]:
     """The states after a history with this outline, oldest first."""
     select = "SELECT id, conversation, outline, hash, reply FROM states WHERE outline = ? ORDER BY id"
-    return {Mark(*row[1:]): row[0] for row in db.execute(select, (outline,))}
+    return {StateKey(*row[1:]): row[0] for row in db.execute(select, (outline,))}
 
 
 def load(db: sqlite3.Connection, number: int) -> State | None:
     if not (row := db.execute("SELECT * FROM states WHERE id = ?", (number,)).fetchone()):
         return None
-    view = codec.typed(_unsharing(db, _get(db, row["view"])), View)
-    mark = Mark(row["conversation"], row["outline"], row["hash"], row["reply"])
-    meter = codec.typed(codec.unpack(row["meter"]), Meter)
-    return State(mark, row["line"], row["base_ref"], row["next_ref"], row["tip"], view, meter)
+    view = records.view_from(_unsharing(db, _get(db, row["view"])))
+    key = StateKey(row["conversation"], row["outline"], row["hash"], row["reply"])
+    meter = records.meter_from(codec.unpack(row["meter"]))
+    return State(key, row["line"], row["base_ref"], row["next_ref"], row["tip"], view, meter)
 
 
 def latest(db: sqlite3.Connection, conversation: str) -> State | None:
@@ -89,7 +90,7 @@ def latest(db: sqlite3.Connection, conversation: str) -> State | None:
     return load(db, row["state"]) if row else None
 
 
-def save_draft(db: sqlite3.Connection, conversation: str, name: str, draft: Draft) -> None:
+def save_draft(db: sqlite3.Connection, conversation: str, name: str, draft: PendingSummary) -> None:
     _put(db, conversation, draft, name.encode())
 
 
@@ -97,9 +98,9 @@ def remove_draft(db: sqlite3.Connection, name: str) -> None:
     db.execute("DELETE FROM texts WHERE key = ?", (name.encode(),))
 
 
-def load_draft(db: sqlite3.Connection, name: str) -> Draft | None:
+def load_draft(db: sqlite3.Connection, name: str) -> PendingSummary | None:
     row = db.execute("SELECT data FROM texts WHERE key = ?", (name.encode(),)).fetchone()
-    return codec.typed(codec.unpack(row["data"]), Draft) if row else None
+    return codec.typed(codec.unpack(row["data"]), PendingSummary) if row else None
 
 
 def _has(db: sqlite3.Connection, conversation: str, key: bytes) -> bool:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from multidict import CIMultiDict, CIMultiDictProxy
 
@@ -23,6 +25,12 @@ class Call:
     body: bytes
     intercepted: bool
     protocol: str | None = None
+    folder: Path | None = None  # in which the calling program works, if that is known
+
+    @property
+    def provider(self) -> str:
+        """The host that the call goes to, with its port if the URL gives one."""
+        return urlsplit(self.url).netloc.rpartition("@")[2]
 
     @property
     def content_encoding(self) -> str:

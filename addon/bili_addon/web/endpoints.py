@@ -58,12 +58,12 @@ class _Own:
     async def stats(self) -> dict[str, Any]:
         service = self._service
         stats: dict[str, Any] = await self.status() | {"totals": None, "sessions": []}
-        await service.relay.caught_up()
+        await service.pipeline.caught_up()
         try:
             stats |= await in_thread(self._ledger)
         except database.StoreError as error:
             service.activity.warn(error.warning)
-        return stats | service.activity.snapshot() | {"unmatchedProviders": service.relay.unmatched_providers()}
+        return stats | service.activity.snapshot() | {"unmatchedProviders": service.config.unmatched_providers()}
 
     def _on_disk(self) -> dict[str, Any]:
         """An install from a git URL or a checkout changes the code without changing the version."""

@@ -15,7 +15,3 @@ def wire_for(url: str) -> Wire | None:
     """Gateways put anything before it, so a model call is known by the end of its path."""
     path = urlsplit(url).path.rstrip("/")
     return next((wire for wire in WIRES.values() if wire.paths.search(path)), None)
-
-
-def recognises(url: str) -> bool:
-    return wire_for(url) is not None

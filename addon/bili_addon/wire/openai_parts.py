@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from bili_addon.fold.history import Json, Kind, Media, Part, user_part
+from bili_addon.fold.history import Json, Kind, Media, Part
 from bili_addon.wire.base import Usage
 from bili_addon.wire.media import Tariff, media
-from bili_addon.wire.parts import blocks_of, cache_marks, opaque, text_block, tokens
+from bili_addon.wire.parts import blocks_of, cache_marks, opaque, text_block, tokens, user_part
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _TARIFF = Tariff(patch=29, largest_image=12_000, page=2000)  # 1.2 tokens a 32-pixel patch

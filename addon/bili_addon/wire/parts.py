@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from bili_addon.dialects import ANY_CLIENT
 from bili_addon.fold.history import Json, Kind, Part
 from bili_addon.fold.nesting import MAX_DEPTH, depth_of
 from bili_addon.fold.view import Tool
@@ -22,6 +23,10 @@ def json_object(text: str | bytes) -> Json | None:
         return None
     shallow = len(text) <= 2 * MAX_DEPTH or depth_of(value) <= MAX_DEPTH
     return value if isinstance(value, dict) and shallow else None
+
+
+def user_part(text: str) -> Part:
+    return Part(Kind.SAID if ANY_CLIENT.own_words(text) else Kind.REMINDER, text)
 
 
 def call_part(call_id: str, tool: str, arguments: Any) -> Part:

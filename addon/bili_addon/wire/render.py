@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bili_addon.fold.history import Json, Kind
-from bili_addon.fold.view import UNTREATED, Round, Tool, View
+from bili_addon.fold.view import UNPATCHED, Round, Tool, View
 from bili_addon.wire.base import Side, Wire, dump
 from bili_addon.wire.request import HOLE_BYTES, Envelope, Request
 
@@ -30,7 +30,7 @@ def render(request: Request, view: View, tools: Mapping[str, Tool], extras: Extr
     shown = view.shown(extras.turns or len(history))
     pieces = [_turn(request, view, index) for index in shown[1:]]
     if extras.instruction and pieces:
-        last = _treated(request, view, shown[-1])
+        last = _patched(request, view, shown[-1])
         if shown[-1] < len(history) - 1:  # the cache is read only from a breakpoint, and the client's has moved on
             wire.move_mark(history.messages(len(history) - 1), last)
         pieces[-1] = _elements(wire, last, extras.instruction)
@@ -77,11 +77,11 @@ def _opening(
 ) -> bytes | memoryview:
     wire, parsed = request.wire, request.history.parsed(0)
     carried = {} if request.envelope.tools else tools
-    if not (view.head or mark or carried or instruction or 0 in view.treatments or view.bare):
+    if not (view.head or mark or carried or instruction or 0 in view.patches or view.bare):
         return request.history.raw(0)
-    wanted = (view.treatment(0), view.head, view.desk, bool(view.bare), mark, carried, instruction)
+    wanted = (view.patch(0), view.head, view.desk, bool(view.bare), mark, carried, instruction)
     if parsed.rendered_for != wanted:
-        messages = _treated(request, view, 0)
+        messages = _patched(request, view, 0)
         if view.head or mark:
             wire.add_head(messages, view.head_texts(), view.desk_texts(), mark)
         if carried and (definitions := wire.opening_tools(messages)) is not None:
@@ -91,29 +91,29 @@ def _opening(
 
 
 def _turn(request: Request, view: View, index: int) -> bytes | memoryview:
-    treatment = view.treatment(index)
-    if treatment is UNTREATED and index >= view.bare:
+    patch = view.patch(index)
+    if patch is UNPATCHED and index >= view.bare:
         return request.history.raw(index)
-    parsed, wanted = request.history.parsed(index), (treatment, index < view.bare)
+    parsed, wanted = request.history.parsed(index), (patch, index < view.bare)
     if parsed.rendered_for != wanted:
-        parsed.rendered_for, parsed.rendered = wanted, _elements(request.wire, _treated(request, view, index))
+        parsed.rendered_for, parsed.rendered = wanted, _elements(request.wire, _patched(request, view, index))
     return parsed.rendered
 
 
-def _treated(request: Request, view: View, index: int) -> list[Json]:
-    wire, treatment = request.wire, view.treatment(index)
+def _patched(request: Request, view: View, index: int) -> list[Json]:
+    wire, patch = request.wire, view.patch(index)
     messages = request.history.messages(index)
     for part in request.history[index].parts:
-        if part.key in treatment.edits and part.kind not in (Kind.THINKING, Kind.OPAQUE, Kind.RULE):
-            wire.replace(messages[part.place[0]], part.place[1], part, treatment.edits[part.key])
-    for notice in treatment.notices:
+        if part.key in patch.edits and part.kind not in (Kind.THINKING, Kind.OPAQUE, Kind.RULE):
+            wire.replace(messages[part.place[0]], part.place[1], part, patch.edits[part.key])
+    for notice in patch.notices:
         wire.add_notice(messages, notice)
-    if treatment.rounds and treatment.protocol == wire.name:
+    if patch.rounds and patch.protocol == wire.name:
         # The client holds one merged reply; the provider must get back the rounds that it saw.
         theirs = (n for n, message in enumerate(messages) if wire.side(message) is not Side.MODEL)
-        end = 1 if treatment.paused else next(theirs, len(messages))
-        edits = [treatment.edits.get(call.key) for call in request.history[index].of(Kind.CALL)]
-        messages = _expanded(wire, treatment.rounds, messages[:end], edits, messages[end:])
+        end = 1 if patch.paused else next(theirs, len(messages))
+        edits = [patch.edits.get(call.key) for call in request.history[index].of(Kind.CALL)]
+        messages = _expanded(wire, patch.rounds, messages[:end], edits, messages[end:])
     return wire.without_thinking(messages) if index < view.bare else messages
 
 

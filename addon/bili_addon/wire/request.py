@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
 
-from bili_addon.fold.history import Json, encode, weigh
+from bili_addon.fold.history import Json, byte_size, encode
 from bili_addon.fold.nesting import MAX_DEPTH, depth_of
 from bili_addon.wire.base import MISSHAPEN, TooDeep, Unreadable, Wire, dump
 from bili_addon.wire.parts import tokens
@@ -39,8 +39,8 @@ class Envelope:
         return self.wire.tools(self.definitions)
 
     @cached_property
-    def weights(self) -> dict[str, int]:
-        return {name: weigh(text) for name, text in self._fixed.items()}
+    def fixed_sizes(self) -> dict[str, int]:
+        return {name: byte_size(text) for name, text in self._fixed.items()}
 
     @cached_property
     def digest(self) -> int:
@@ -85,9 +85,9 @@ class Request:
         raise Unreadable("its body is not a conversation that bili can read")
 
     @property
-    def weight(self) -> int:
+    def nbytes(self) -> int:
         """As the client sent it."""
-        return self.fixed_weight + self.history.spans[-1].weight
+        return self.fixed_bytes + self.history.spans[-1].nbytes
 
     @property
     def room_for_tools(self) -> int | None:
@@ -105,4 +105,4 @@ class Request:
         self.tools = self.envelope.tools
         if any(part.tool == "additional_tools" for part in self.history[0].parts):
             self.tools = self.tools | self.wire.tools(self.wire.opening_tools(self.history.messages(0)) or [])
-        self.fixed_weight = sum(self.envelope.weights.values())
+        self.fixed_bytes = sum(self.envelope.fixed_sizes.values())

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from bili_addon.dialects import ANY_CLIENT
 from bili_addon.fold.history import Json, Kind, Turn, identify, numbered_turn
 from bili_addon.fold.nesting import depth_of
 from bili_addon.wire.base import Side, Wire
@@ -25,7 +26,7 @@ class Span(NamedTuple):
     hash: bytes
     outline: bytes
     refs: int
-    weight: int
+    nbytes: int
 
 
 _ORIGIN = Span(0, 0, b"", b"", 0, 0)
@@ -126,7 +127,7 @@ class Transcript:
         parsed, next_ref = self._parse(len(self.spans), memoryview(self.body)[start:end])
         # Some clients rewrite the opening on resume, so the outline of the rest does not depend on it.
         digests = identify(parsed.turn, before.hash, before.outline if len(self.spans) > 1 else b"")
-        totals = next_ref - self.base_ref, before.weight + parsed.turn.weight
+        totals = next_ref - self.base_ref, before.nbytes + parsed.turn.nbytes
         self.spans.append(Span(start - self.start, end - self.start, *digests, *totals))
 
     def _parse(self, index: int, raw: memoryview) -> tuple[Parsed, int]:
@@ -135,7 +136,7 @@ class Transcript:
         if self.wire.spans_turns(messages):
             for part in parts:
                 part.stateful |= part.kind in (Kind.OPAQUE, Kind.CALL)
-        turn, next_ref = numbered_turn(parts, self.ref_at(index), self.wire.accepts_text(messages))
+        turn, next_ref = numbered_turn(parts, ANY_CLIENT, self.ref_at(index), self.wire.accepts_text(messages))
         if len(self._parsed) >= _MOST_PARSED:
             self._parsed = {}
         parsed = self._parsed[index] = Parsed(turn)

@@ -6,7 +6,7 @@ import click
 
 from bili_addon.reports import pages, sessions
 from bili_addon.reports.wording import counted, tokens
-from bili_addon.store import removal, retention
+from bili_addon.store import expiry, removal
 from bili_launcher.options import config_option, configuration
 from bili_launcher.reporting import json_option, print_json, print_page, store
 
@@ -24,7 +24,7 @@ def command(dry_run: bool, days: float | None, as_json: bool, **options: Any) ->
     rule = configuration(options).sessions.gc
     days = rule.max_age_days if days is None else days
     with store() as db:
-        expired = sessions.listing(db, retention.expired(db, days, rule.max_tokens))
+        expired = sessions.listing(db, expiry.expired(db, days, rule.max_tokens))
         if expired and not dry_run:
             removal.remove(db, [each.conversation.id for each in expired])
     if as_json:

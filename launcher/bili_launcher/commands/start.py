@@ -35,6 +35,6 @@ def command(**options: Any) -> None:
         if not is_loopback(instance.host):
             say(f"listening beyond loopback, so every request needs the secret in {paths.secret_file()}")
 
-        from bili_addon.server.process import serve  # Slow to import, so bad input is reported first.
+        from bili_addon.proxy.process import serve  # Slow to import, so bad input is reported first.
 
         serve(config, lane, listening, hosts)

@@ -12,5 +12,5 @@ def examine(fix: bool) -> Iterator[Finding]:
     yield from traffic.proxies(fix)
     yield from storage.store(fix)
     yield storage.permissions(fix)
-    yield storage.tokenizer(fix)
+    yield storage.vocabulary(fix)
     yield traffic.round_trip()

@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from bili_addon import paths, vocabulary
+from bili_addon import paths
+from bili_addon.models import tokenizer
 from bili_addon.reports.wording import counted
 from bili_addon.store import database, windows
 from bili_launcher import lanes
@@ -69,14 +70,14 @@ def permissions(fix: bool) -> Finding:
     return Finding("privacy", Verdict.FIXED, detail)
 
 
-def tokenizer(fix: bool) -> Finding:
-    if vocabulary.present():
+def vocabulary(fix: bool) -> Finding:
+    if tokenizer.present():
         return Finding("tokenizer", Verdict.OK, "the vocabulary is on disk")
     if not fix:
         detail = "no vocabulary, so what a provider has not yet counted is estimated by its size"
         return Finding("tokenizer", Verdict.NOTE, detail, f"{_FIX} downloads it")
     try:
-        vocabulary.fetch()
+        tokenizer.fetch()
     except OSError as error:
         return Finding("tokenizer", Verdict.NOTE, str(error)[:200], "try again with a network; bili works without it")
     return Finding("tokenizer", Verdict.FIXED, "the vocabulary was downloaded")

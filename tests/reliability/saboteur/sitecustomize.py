@@ -8,13 +8,14 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from bili_addon.accounting import pricing
+from bili_addon.conversations import saving
 from bili_addon.fold import policy, summary, tools
-from bili_addon.session import accounts, recorder
 from bili_addon.wire.transcript import Transcript
 
 TARGETS = (
-    *((policy, "plan"), (policy, "fit"), (summary, "accept"), (tools.Toolbox, "answer"), (accounts, "log")),
-    *((Transcript, "_scan"), (recorder.Record, "save_turns")),
+    *((policy, "plan"), (policy, "fit"), (summary, "accept"), (tools, "answer"), (pricing, "log")),
+    *((Transcript, "_scan"), (saving.Record, "save_turns")),
 )
 
 

@@ -4,13 +4,23 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from bili_addon.fold.history import Json, Kind, Part, user_part
+from bili_addon.fold.history import Json, Kind, Part
 from bili_addon.fold.view import Tool
 from bili_addon.wire.anthropic import replies
 from bili_addon.wire.anthropic.stream import AnthropicSplicer
 from bili_addon.wire.base import Side, Wire, dump
 from bili_addon.wire.media import Tariff, is_remote, media
-from bili_addon.wire.parts import blocks_of, cache_marks, call_part, declarations, opaque, text_block, tokens, without
+from bili_addon.wire.parts import (
+    blocks_of,
+    cache_marks,
+    call_part,
+    declarations,
+    opaque,
+    text_block,
+    tokens,
+    user_part,
+    without,
+)
 
 # Clients that are given this resend their whole history at once, and stop using threads.
 THREADS_DECLINED = {

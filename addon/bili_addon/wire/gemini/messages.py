@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from bili_addon.fold.history import Json, Kind, Media, Part, user_part
+from bili_addon.fold.history import Json, Kind, Media, Part
 from bili_addon.fold.view import Tool
 from bili_addon.wire.base import KEPT_BY_PROVIDER, SEVERAL_CHOICES, Side, Wire
 from bili_addon.wire.gemini import replies
 from bili_addon.wire.gemini.stream import GeminiSplicer
 from bili_addon.wire.media import Tariff, is_remote, media
-from bili_addon.wire.parts import NO_SIGNATURE, call_part, declarations, opaque, without
+from bili_addon.wire.parts import NO_SIGNATURE, call_part, declarations, opaque, user_part, without
 
 _TARIFF = Tariff(patch=1, largest_image=1120, page=1000)  # an image costs the same at any size
 

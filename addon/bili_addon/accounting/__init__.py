@@ -1,0 +1,1 @@
+"""What a call cost, and what it would have cost without bili."""

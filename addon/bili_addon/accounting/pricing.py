@@ -1,0 +1,47 @@
+"""Pricing each round, as a row of the ledger and a line of the log."""
+
+import logging
+from dataclasses import replace
+
+from bili_addon.accounting.sent import Sent
+from bili_addon.store.ledger import LedgerRow, Purpose
+from bili_addon.wire.base import Usage
+
+logger = logging.getLogger("bili")
+
+
+def priced(sent: Sent, purpose: Purpose, usage: Usage, measured: bool) -> LedgerRow:
+    model, lane = sent.model, sent.lane
+    rates = model.rates(usage.prompt)
+    hourly = min(usage.written_for_an_hour, usage.written)
+    output_usd = usage.output * rates.output
+    usd = usage.fresh * rates.input + usage.cached * rates.cache_read + output_usd
+    usd += (usage.written - hourly) * rates.cache_write + hourly * rates.cache_write_1h
+    row = LedgerRow(
+        conversation=sent.conversation or None,
+        run=lane.run,
+        lane=lane.name,
+        at=sent.at,
+        kind=purpose,
+        model=model.name,
+        fresh=usage.fresh,
+        cached=usage.cached,
+        written=usage.written,
+        output=usage.output,
+        measured=measured,
+        priced=model.listing.known,
+        usd=usd,
+        output_usd=output_usd,
+        read_price=rates.cache_read,
+    )
+    return replace(row, alone_tokens=usage.prompt, alone_usd=usd) if purpose is Purpose.SIDE else row
+
+
+def log(row: LedgerRow, round_number: int) -> None:
+    prompt = row.fresh + row.cached + row.written
+    fold = f" fold={row.fold_step}:{row.fold_before}->{row.fold_after}" if row.fold_step else ""
+    logger.info(
+        "[sess=%s] [acp-usage] round %d input=%d cached=%d (cache hit %d%%) output=%d %s %r%s%s",
+        *(row.conversation or "-", round_number, prompt, row.cached, 100 * row.cached // max(prompt, 1)),
+        *(row.output, row.kind.value, row.model[:100], fold, "" if row.measured else " estimated"),
+    )

@@ -1,0 +1,1 @@
+"""One client call, from its request to its record. Begin reading at `pipeline`."""

@@ -1,0 +1,75 @@
+"""What is added to the newest turn for the model to read: pinned rules, a loop, recalled lines, a lost task."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from bili_addon.call.archive import consult
+from bili_addon.call.context import CallState, Role
+from bili_addon.fold import recall, steering
+from bili_addon.fold.history import Kind
+from bili_addon.store import pins
+from bili_addon.store.database import StoreError
+from bili_addon.store.ledger import Cause
+from bili_addon.store.originals import Originals
+from bili_addon.store.workers import Store
+
+_MOST_RECALLED = 40
+
+
+async def with_notices(state: CallState, store: Store, new_turn: bool, folded: bool) -> CallState:
+    """The state with the notices that are due. Only the rules are stated again on a turn that was sent before."""
+    if state.context.role is not Role.TURN:
+        return state
+    if new_turn and state.model.settings.loop_watch:
+        state = _with_loop_notice(state)
+    if new_turn and state.model.settings.auto_recall:
+        state = await _with_recall(state, store)
+    return _with_rules(state, store, folded)
+
+
+async def with_lost_task(state: CallState, store: Store) -> CallState:
+    """The state with the first user message put back, which some clients drop when they resume a long session."""
+    context, view = state.context, state.view
+    if state.miss_cause is not Cause.PREFIX or not view.folds or context.history[0].of(Kind.SAID):
+        return state
+    with suppress(StoreError):
+        opening = await store.read(lambda db: Originals(db, context.earlier.tip).at([0]))
+        for part in opening[0].of(Kind.SAID) if opening else ():
+            if part.text and part.text not in view.patch(0).notices:
+                view = view.with_notice(0, part.text)
+    return replace(state, view=view)
+
+
+def _with_loop_notice(state: CallState) -> CallState:
+    history = state.context.history
+    if not (loop := steering.loop(history)):
+        return state
+    view = state.view.with_notice(len(history) - 1, loop.notice) if loop.notice else state.view
+    return replace(state, view=view, repeated_call=loop.call)
+
+
+async def _with_recall(state: CallState, store: Store) -> CallState:
+    history, record = state.context.history, state.meter.notices
+    last = len(history) - 1
+    has_hidden_history = state.view.folds or history.base_ref > 1
+    if not (last and has_hidden_history and (names := recall.names(history, state.view, record.recalled))):
+        return state
+    refs = range(record.recall_from, history.ref_at(last))
+    try:
+        found, notice = await consult(state, store, lambda archive: recall.notice(archive, names, refs))
+    except StoreError:
+        return state
+    if not found:
+        return state
+    record = replace(record, recalled=(*record.recalled, *found)[-_MOST_RECALLED:])
+    return replace(state, view=state.view.with_notice(last, notice), meter=replace(state.meter, notices=record))
+
+
+def _with_rules(state: CallState, store: Store, folded: bool) -> CallState:
+    context, rules = state.context, state.view.rules
+    with suppress(StoreError):
+        rules = tuple(pin.text for pin in store.peek(lambda db: pins.holding_in(db, context.call.folder)))
+    view, record = steering.with_rules(context.history, state.view, state.meter.notices, rules, folded)
+    if view is state.view:
+        return state
+    return replace(state, view=view, meter=replace(state.meter, notices=record))

@@ -1,0 +1,243 @@
+"""A whole client call, from top to bottom.
+
+    read -> classify -> resolve the conversation -> plan -> store the plan
+         -> upstream rounds, with recovery -> bill -> start a summary -> record the reply
+
+Each step takes a frozen `CallState` and returns a new one. Whatever goes wrong in our own code, the call still goes
+upstream: with the last good view, or as it came.
+"""
+
+import asyncio
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+
+from aiohttp import web
+
+from bili_addon import paths
+from bili_addon.activity import SIDE_REQUEST, Activity
+from bili_addon.call import billing, classify, faults, notices, planning
+from bili_addon.call.client_compaction import with_short_transcript
+from bili_addon.call.client_stream import ClientStream
+from bili_addon.call.commit import commit
+from bili_addon.call.context import CallState, Role
+from bili_addon.call.outgoing import upstream_call
+from bili_addon.call.reader import Reader
+from bili_addon.call.record import record_of, status_of
+from bili_addon.call.recovery import Recovery
+from bili_addon.call.resolve import Resolver
+from bili_addon.call.rounds import Outcome
+from bili_addon.call.summaries import start_summary
+from bili_addon.call.tool_answers import ToolAnswers
+from bili_addon.call.tool_loop import ToolLoop
+from bili_addon.config import Config
+from bili_addon.conversations.lineage import Lineage
+from bili_addon.conversations.saving import Recorder
+from bili_addon.conversations.succession import Succession
+from bili_addon.conversations.summary_jobs import SummaryJobs
+from bili_addon.fold.history import Kind, Part
+from bili_addon.fold.summary import PendingSummary
+from bili_addon.fold.view import TurnPatch
+from bili_addon.lane import Lane
+from bili_addon.models import catalogue
+from bili_addon.models.registry import Models
+from bili_addon.store.database import StoreError
+from bili_addon.store.ledger import LedgerRow
+from bili_addon.store.workers import Store
+from bili_addon.transport.call import Call
+from bili_addon.transport.replies import error_reply, too_large
+from bili_addon.transport.upstream import Upstream
+from bili_addon.wire import caller
+from bili_addon.wire.anthropic import THREADS_DECLINED
+from bili_addon.wire.base import Reply, TooDeep, Unreadable, Wire
+from bili_addon.wire.continuations import Continuations
+from bili_addon.wire.encoding import TooLarge
+from bili_addon.wire.fingerprint import reply_key
+from bili_addon.wire.render import Extras
+from bili_addon.wire.responses.ids import ResponseIds
+
+_NOT_FOLDED = "kept a request from being folded"
+
+
+class Pipeline:
+    """Owns what the calls of one proxy process share, and hands each step the parts that it needs."""
+
+    def __init__(self, config: Config, upstream: Upstream, lane: Lane, activity: Activity) -> None:
+        self._config, self._upstream, self._activity = config, upstream, activity
+        self._store = Store(paths.store_file(), activity.warn)
+        self._reader = Reader()
+        self._models = Models(self._store, upstream)
+        lineage = Lineage(self._store, config.sessions.max)
+        self._succession = Succession(self._store, lineage)
+        self._resolver = Resolver(config, lane, lineage, self._succession, activity.warn)
+        self._recorder = Recorder(self._store, lineage, config.sessions.max)
+        self._recovery = Recovery(self._store, self._recorder, self._succession, self._models)
+        self._jobs = SummaryJobs(self._store)
+        self._continuations = Continuations()
+        self._response_ids = ResponseIds()
+
+    async def serve(self, call: Call, request: web.BaseRequest) -> web.StreamResponse:
+        """Answer one request of a client's."""
+        state, outgoing = None, call
+        try:
+            if wire := classify.wire_of(self._config, call):
+                state, outgoing = await self._prepare(await self._admit(wire, call))
+        except classify.ThreadContinued:
+            return web.json_response(THREADS_DECLINED, status=400)
+        except TooLarge:
+            return too_large()
+        except RecursionError:
+            return error_reply(400, str(TooDeep()))
+        except Unreadable as reason:
+            outgoing = self._unfolded(call, reason)
+        except Exception:
+            faults.report(self._activity, _NOT_FOLDED)
+        if state is None or not caller.generates(call.url):
+            return await self._upstream.pass_through(outgoing, request)
+        return await self._converse(state, outgoing, request)
+
+    async def _admit(self, wire: Wire, call: Call) -> CallState:
+        """Read the request and find its conversation. Raises `Unreadable` for one that must pass through."""
+        classify.check_editable(self._config, call)
+        request = await self._reader.read(wire, call)
+        classify.check_foldable(request)
+        name = wire.model(request.envelope.fields, call.url)
+        model = await self._models.describe(call, name, self._config.compress_for(call.url, call.intercepted, name))
+        context = await self._resolver.resolve(call, request, model)
+        if context.role is Role.TURN:
+            self._reader.remember(request)
+        return CallState.first(context, model)
+
+    async def _prepare(self, first: CallState) -> tuple[CallState, Call]:
+        """Plan the view, and write the upstream request. After a fault, that has the last good view."""
+        with faults.contained(self._activity, _NOT_FOLDED):
+            state = await self._plan(first)
+            return state, await upstream_call(state)
+        return first, await upstream_call(first)
+
+    async def _plan(self, state: CallState) -> CallState:
+        context = state.context
+        if context.role is Role.STANDALONE:
+            limit = None if state.model.guessed else state.limits.pressure
+            state = await with_short_transcript(state, self._succession, limit)
+            if not state.view.patches:
+                self._activity.passed(SIDE_REQUEST)
+            return state
+        if caller.counts_tokens(context.call.url):
+            return state
+        state = await planning.calibrated(state)
+        state = await notices.with_lost_task(state, self._store)
+        plan = await planning.plan(state, self._store, self._jobs, self._config.network.preflight_hold_ms / 1000)
+        state = await commit(state, plan, self._store, self._recorder, new_turn=context.adds_a_turn)
+        return planning.with_usual_output_limit(state)
+
+    async def _converse(self, state: CallState, outgoing: Call, request: web.BaseRequest) -> web.StreamResponse:
+        """Run the upstream rounds while streaming the reply to the client, and record how they ended."""
+        context = state.context
+        if state.model.single_slot:
+            self._jobs.give_way(state.model)
+        silence_seconds = self._config.network.stream_keep_alive_ms / 1000
+        client = ClientStream(request, context.wire.splicer(context.tools), silence_seconds)
+        answers = ToolAnswers(self._store)
+        loop = ToolLoop(state, client, self._upstream, self._continuations, answers, self._retry, self._bill)
+        recorded = False
+        try:
+            ending = await loop.run(outgoing)
+            # The client may call again the moment that it has the reply, perhaps on a restarted proxy. Most calls can
+            # go on from the state before this one. Where the next cannot, the reply's end waits for the store.
+            if loop.answered and (loop.hidden_rounds or context.known_only_by_its_reply):
+                recorded = True
+                await _committed(self._finish(loop, answers.summary))
+            return await client.end(ending.headers, ending.data, ending.status)
+        finally:
+            client.close()
+            if not recorded:
+                self._finish(loop, answers.summary)
+
+    def _finish(self, loop: ToolLoop, volunteered: PendingSummary | None) -> Future[None] | None:
+        """Bill the call, start its summary, and record its state.
+
+        The client may keep what it got of an unfinished reply, so the view that produced that is recorded too.
+        """
+        loop.bill_last_round()
+        with faults.contained(self._activity, "kept a reply from being recorded"):
+            state, context = loop.state, loop.state.context
+            self._response_ids.note(context.wire, loop.bodies, loop.hidden_rounds)
+            answer = _final_answer(loop.visible) if loop.answered else ""
+            if context.role is not Role.TURN or not loop.rows:
+                self._expect_handover(state, answer)
+                return self._recorder.save_later(None, loop.rows)
+            reply = ""
+            if loop.answered:
+                reply = reply_key(context.wire, loop.visible)
+                if loop.hidden_rounds:
+                    patch = TurnPatch(rounds=loop.hidden_rounds, protocol=context.wire.name)
+                    state = replace(state, view=state.view.with_patch(len(context.history), patch))
+                state = start_summary(state, volunteered, self._jobs, self._upstream, self._store)
+            record = replace(record_of(state, reply, status=status_of(state)), answer=answer)
+            if context.named:  # with no id, an answer that the user pastes must not join two conversations
+                self._succession.expect_handover(answer, record.state, named=True)
+            return self._recorder.save_later(record, loop.rows)
+        return None
+
+    def _expect_handover(self, state: CallState, answer: str) -> None:
+        """The answer to a side request that saw a history may be the client's summary, which will open its next."""
+        context = state.context
+        saw_a_history = context.role is Role.ASIDE and context.earlier.meter.turns
+        if summarised := state.transcript_of or (context.earlier if saw_a_history else None):
+            self._succession.expect_handover(answer, summarised, context.named)
+
+    async def _retry(self, state: CallState, outcome: Outcome, mid_reply: bool) -> CallState | None:
+        if outcome.status == 429:
+            self._jobs.throttled(state.model)
+        with faults.contained(self._activity, "kept a refused request from being retried"):
+            return await self._recovery.mended(state, outcome.status, outcome.refusal, mid_reply)
+        return None
+
+    def _bill(
+        self, state: CallState, reply: Reply | None, extras: Extras, number: int
+    ) -> tuple[CallState, LedgerRow | None]:
+        with faults.contained(self._activity, "kept a call out of the ledger"):
+            return billing.bill_round(state, reply, extras, number, self._models)
+        return state, None
+
+    def _unfolded(self, call: Call, reason: Unreadable) -> Call:
+        """A model call that passes through. Only a response id that we handed out is put right in it."""
+        self._activity.passed(str(reason))
+        if isinstance(reason, classify.AlreadyManaged):
+            self._activity.warn("another compressor is already in the path, so its calls pass untouched")
+        if call.content_encoding or caller.signs_body(call.headers):
+            return call
+        return replace(call, body=self._response_ids.corrected(call.body))
+
+    async def start(self) -> None:
+        """Open the store and load the price table in the background, so that neither delays the launch."""
+        if not self._config.passthrough:
+            self._store.write_later(lambda db: None)
+            asyncio.get_running_loop().run_in_executor(None, catalogue.lookup, "", "")
+
+    async def caught_up(self) -> None:
+        """Wait briefly until the store has what the calls so far have written."""
+        await self._store.caught_up()
+
+    async def finish_summaries(self) -> None:
+        """Wait for the summaries that are being written, since they have been paid for. Each has a time limit."""
+        await self._jobs.finish()
+
+    async def close(self) -> None:
+        await self._jobs.close()
+        with suppress(StoreError):
+            await self._store.close()
+
+
+def _final_answer(reply: list[Part]) -> str:
+    """The text with which the model ended its turn. Empty if it called a tool."""
+    if any(part.kind is Kind.CALL for part in reply):
+        return ""
+    return "\n\n".join(part.text for part in reply if part.kind is Kind.PROSE)
+
+
+async def _committed(write: Future[None] | None) -> None:
+    if write:
+        with suppress(StoreError):
+            await asyncio.shield(asyncio.wrap_future(write))

@@ -1,0 +1,85 @@
+"""Choosing the view of a call before it is sent. The kernel decides; this gathers what it needs to know."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+
+from bili_addon.call.context import CallState
+from bili_addon.conversations.summary_jobs import SummaryJobs
+from bili_addon.fold import policy
+from bili_addon.fold.history import Part
+from bili_addon.fold.meter import MODEST_OUTPUT_LIMIT
+from bili_addon.fold.policy import Plan, PlanInput
+from bili_addon.models import tokenizer
+from bili_addon.store import conversations
+from bili_addon.store.database import StoreError
+from bili_addon.store.workers import Store
+
+_MOST_TURNS_ON_THE_LOOP = 200  # planning over more runs in a thread, so that other streams go on
+_LONG_UNREPORTED_BYTES = 200_000
+_SAMPLE_TURNS, _SAMPLE_CHARACTERS = 200, 4000
+_GPT_BYTES_PER_TOKEN = 3.3
+
+
+async def plan(state: CallState, store: Store, jobs: SummaryJobs, patience_seconds: float) -> Plan:
+    """What to send. At the edge of the window, this waits up to `patience_seconds` for a summary on its way."""
+    context = state.context
+    resumes_a_reply = context.request.envelope.continuation and not context.adds_a_turn
+    if resumes_a_reply or not store.healthy:
+        return Plan(state.view, state.meter)
+    if not context.adds_a_turn:
+        return policy.fit(state.plan_input())
+    ordered = False
+    with suppress(StoreError):
+        ordered = store.peek(lambda db: conversations.fold_is_ordered(db, context.conversation))
+    every = state.model.settings.checkpoint_every
+    if every is None:
+        every = state.view.pack.checkpoint_every
+    given = replace(state.plan_input(), ordered=ordered, checkpoint_every=every)
+    chosen = await _decide(given, jobs)
+    if chosen.wait:
+        await jobs.wait(state.meter.summaries.asked, patience_seconds)
+        chosen = await _decide(given, jobs)
+    if ordered:
+        store.write_later(lambda db: conversations.order_fold(db, context.conversation, False))
+    return chosen
+
+
+async def _decide(given: PlanInput, jobs: SummaryJobs) -> Plan:
+    job = given.meter.summaries.asked
+    given = replace(given, draft=jobs.draft(job), pending=jobs.pending(job))
+    unseen_turns = len(given.history) - max(given.meter.turns, given.view.cut)
+    if unseen_turns > _MOST_TURNS_ON_THE_LOOP:
+        return await asyncio.to_thread(policy.plan, given)
+    return policy.plan(given)
+
+
+async def calibrated(state: CallState) -> CallState:
+    """The state with a ratio of bytes to tokens from a counted sample, if no usage report covers a long history."""
+    history = state.context.history
+    if state.meter.count.sent_tokens or history.spans[-1].nbytes < _LONG_UNREPORTED_BYTES or not tokenizer.present():
+        return state
+    step = max(1, len(history) // _SAMPLE_TURNS)
+    parts = [part for index in range(0, len(history), step) for part in history[index].parts if not part.media]
+    sample = [Part(part.kind, part.content[:_SAMPLE_CHARACTERS]) for part in parts]
+    tokens = await asyncio.to_thread(tokenizer.count, "\n".join(part.text for part in sample))
+    if not tokens:
+        return state
+    density = sum(part.nbytes for part in sample) / tokens / _GPT_BYTES_PER_TOKEN
+    return replace(state, prior_ratio=state.prior_ratio * density)
+
+
+def with_usual_output_limit(state: CallState) -> CallState:
+    """The state with room for a whole reply again.
+
+    Some clients limit the reply to what their own history leaves of the window, and do not know that it is folded.
+    """
+    context = state.context
+    asked, usual = context.request.envelope.output_limit, state.meter.output_limit
+    squeezed = 0 < asked < min(usual, MODEST_OUTPUT_LIMIT)
+    if not (squeezed and state.view.folds and context.wire.reserves_output):
+        return state
+    window = state.limits.window
+    if state.limits.to_tokens(context.history.spans[-1].nbytes) + usual <= window:
+        return state
+    return replace(state, output_limit=max(asked, min(usual, (window - state.tokens()) // 2)))

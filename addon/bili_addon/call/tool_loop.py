@@ -1,0 +1,191 @@
+"""The tool loop: one client call becomes as many upstream rounds as the model's use of our tools needs.
+
+The client sees one reply, without our calls. The rounds that it did not see are called hidden.
+"""
+
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from multidict import CIMultiDict
+
+from bili_addon.call.client_stream import ClientStream
+from bili_addon.call.context import CallState, Role
+from bili_addon.call.outgoing import upstream_call
+from bili_addon.call.rounds import Outcome, exchange, parts_of
+from bili_addon.call.tool_answers import ToolAnswers
+from bili_addon.fold.history import Json, Kind
+from bili_addon.fold.view import Round
+from bili_addon.store.ledger import LedgerRow
+from bili_addon.transport.call import Call
+from bili_addon.transport.upstream import Upstream, UpstreamError
+from bili_addon.wire import errors
+from bili_addon.wire.base import MISSHAPEN, Reply, dump
+from bili_addon.wire.continuations import Continuations
+from bili_addon.wire.render import Extras
+
+MAX_RETRIES = 4
+_STUCK = {"message": "bili: the model kept calling the context tools and gave no answer"}
+
+type Retry = Callable[[CallState, Outcome, bool], Awaitable[CallState | None]]
+"""Given a refused round and whether it was in mid-reply, the state to try next."""
+type Bill = Callable[[CallState, Reply | None, Extras, int], tuple[CallState, LedgerRow | None]]
+
+
+@dataclass(frozen=True)
+class Ending:
+    """The last bytes for the client, which the loop holds back so that the reply can be stored first."""
+
+    headers: CIMultiDict[str]
+    data: bytes
+    status: int = 200
+
+
+class ToolLoop:
+    def __init__(
+        self,
+        state: CallState,
+        client: ClientStream,
+        upstream: Upstream,
+        continuations: Continuations,
+        answers: ToolAnswers,
+        retry: Retry,
+        bill: Bill,
+    ) -> None:
+        self.state = state
+        self.answered = False  # the model finished its reply
+        self.rows: list[LedgerRow] = []
+        self.bodies: list[Json] = []  # of the rounds, as they would have come unstreamed
+        self._wire = state.context.wire
+        self._client, self._upstream, self._continuations = client, upstream, continuations
+        self._answers, self._retry, self._bill_round = answers, retry, bill
+        progress = continuations.resumed_by(state.context.request)
+        self._extras, self._begun = progress.extras, list(progress.begun)
+        self.visible = list(progress.visible)  # the parts of the reply that the client gets
+        self._last_reply: Reply | None = None
+        self._unbilled_from: int | None = None  # how much had been emitted when a round not yet billed began
+        self._last_chance = False  # this round is the last, whatever the model does
+
+    @property
+    def hidden_rounds(self) -> tuple[Round, ...]:
+        return self._extras.rounds
+
+    async def run(self, call: Call) -> Ending:
+        """Send `call`, and further rounds until the model has answered the client or something has failed."""
+        try:
+            if self.hidden_rounds:
+                call = await upstream_call(self.state, self._extras)
+            while True:
+                outcome = await self._round(call)
+                self._follow_continuation(outcome)
+                if not outcome.reply or outcome.refusal or outcome.broken:
+                    return self._failure(outcome)
+                self.bodies.append(outcome.body)
+                if not await self._needs_another_round(outcome.reply):
+                    return self._success(outcome)
+                await self._client.flush()
+                self._client.splicer.begin_round()
+                call = await upstream_call(self.state, self._extras)
+        except UpstreamError as error:
+            if not self._client.begun:
+                raise
+            return Ending(self._client.headers, self._client.splicer.failure({"message": f"bili: {error}"}))
+
+    def bill_last_round(self) -> None:
+        """Hidden rounds are billed as they end. Any other is billed by this, once the client has what came of it."""
+        if self._unbilled_from is None:
+            return
+        if self.answered:
+            self._bill(self._last_reply)
+        elif self._client.emitted > self._unbilled_from:
+            reply = None
+            with suppress(*MISSHAPEN):
+                reply = self._wire.reply(self._client.splicer.body())
+            self._bill(reply)
+
+    async def _round(self, call: Call) -> Outcome:
+        """One round. A refusal is retried in another form, as long as the client has seen nothing of it."""
+        for attempt in range(MAX_RETRIES + 1):
+            self._unbilled_from = emitted = self._client.emitted
+            outcome = await exchange(self._upstream, call, self._wire, self._client.splicer, self._client)
+            unseen = emitted == self._client.emitted
+            if not (outcome.refusal and unseen and attempt < MAX_RETRIES and await self._recovers(outcome)):
+                break
+            self._client.discard_comments()
+            if self.bodies:
+                self._client.splicer.begin_round()
+            else:
+                self._client.splicer = self._wire.splicer(self.state.context.tools)
+            call = await upstream_call(self.state, self._extras)
+        return outcome
+
+    async def _recovers(self, outcome: Outcome) -> bool:
+        if self._extras.forbid_tools and errors.refuses_tool_choice(outcome.status, outcome.refusal):
+            self._extras = replace(self._extras, forbid_tools=False)
+            return True
+        state = await self._retry(self.state, outcome, bool(self.bodies))
+        self.state = state or self.state
+        return state is not None
+
+    def _follow_continuation(self, outcome: Outcome) -> None:
+        """Join a resumed reply to its beginning, and remember it if the provider has left it unfinished again."""
+        begun, self._begun = self._begun, []
+        if not outcome.reply:
+            return
+        with suppress(*MISSHAPEN):
+            body = self._wire.joined(begun, outcome.body)
+            self._continuations.note(self.state.context.request, self._extras, self.visible, body)
+            if begun:
+                outcome.reply = self._wire.reply(body)
+
+    async def _needs_another_round(self, reply: Reply) -> bool:
+        """Answer the model's calls to our tools. With a call to the client's beside them, they wait for its answer."""
+        parts = parts_of(self._wire, reply)
+        ours = [part for part in parts if part.kind is Kind.CALL and part.tool in self.state.context.tools]
+        visible = [part for part in parts if not any(part is call for call in ours)]
+        self.visible += visible
+        self._last_reply = reply
+        if not ours and not self.hidden_rounds:
+            return False
+        self._bill(reply)
+        was_last_chance, self._last_chance = self._last_chance, self._answers.warned
+        answers = await self._answers.to(ours, self.state, self._extras, reply.cut_off) if ours else []
+        for call in parts:
+            if call.kind is Kind.CALL and call.text:  # providers refuse to take back arguments that are not JSON
+                self._wire.replace(reply.messages[call.place[0]], call.place[1], call, json.dumps({}))
+        messages = tuple(dump(message).decode() for message in reply.messages)
+        round_ = Round(messages, tuple(answers), sum(call.nbytes for call in ours))
+        self._extras = Extras(rounds=(*self.hidden_rounds, round_), forbid_tools=self._last_chance)
+        calls_the_client = any(part.kind is Kind.CALL for part in visible)
+        return bool(ours) and not was_last_chance and not calls_the_client
+
+    def _success(self, outcome: Outcome) -> Ending:
+        ours = self.state.context.tools
+        last = parts_of(self._wire, outcome.reply, Kind.PROSE, Kind.CALL) if self.hidden_rounds else []
+        if last and all(part.tool in ours for part in last):
+            return self._failure(replace(outcome, status=502, raw=dump({"error": _STUCK}), broken=_STUCK))
+        self.answered = True
+        if outcome.streamed:
+            return Ending(outcome.headers, self._client.splicer.ending())
+        if self.hidden_rounds:
+            return Ending(outcome.headers, dump(self._wire.merged(self.bodies, ours)))
+        return Ending(outcome.headers, outcome.raw)
+
+    def _failure(self, outcome: Outcome) -> Ending:
+        """The provider's own error, or an error event. A failure never looks like a finished reply."""
+        client = self._client
+        if not outcome.streamed and not client.begun:
+            return Ending(outcome.headers, outcome.raw, outcome.status)
+        # A standalone request may have got no model's stream at all: the agent's shell comes through us too.
+        not_ours_to_judge = outcome.orderly and self.state.context.role is Role.STANDALONE
+        if outcome.streamed and (not outcome.broken or not_ours_to_judge):
+            return Ending(outcome.headers, client.splicer.ending())
+        error = outcome.broken or errors.detail(outcome.status, outcome.refusal)
+        return Ending(client.headers or outcome.headers, client.splicer.failure(error))
+
+    def _bill(self, reply: Reply | None) -> None:
+        self._unbilled_from = None
+        self.state, row = self._bill_round(self.state, reply, self._extras, len(self.rows) + 1)
+        if row:
+            self.rows.append(row)

@@ -1,1 +1,0 @@
-"""Where the kernel meets the world: states, models, summary calls and accounts."""
