@@ -44,10 +44,17 @@ def group() -> None:
 @click.command("bili-launch", context_settings={**SETTINGS, "allow_interspersed_args": False})
 @click.option("--lane", metavar="NAME", help="The lane's name. Default: the client's.")
 @click.option("--port", type=click.IntRange(1, 65535), metavar="N", help="Use this port or fail. Default: the lane's.")
+@click.option(
+    "--from",
+    "start_from",
+    metavar="last|ID",
+    help="Start a new conversation from an earlier one, of any client: this project's newest, or one by its id.",
+)
+@click.option("--max-spend", metavar="LIMIT", help="Stop the launch at this cost: 20 for dollars, or 5M for tokens.")
 @proxy_options
 @version_option
 @click.argument("words", metavar="CLIENT [ARGS]...", nargs=-1, type=click.UNPROCESSED)
-def launch_command(words: tuple[str, ...], lane: str | None, port: int | None, **options: Any) -> None:
+def launch_command(words: tuple[str, ...], **options: Any) -> None:
     """Start a coding agent, or any command, behind a proxy that folds its old history.
 
     Everything after CLIENT goes to the client unchanged, and its configuration is left alone.
@@ -55,13 +62,14 @@ def launch_command(words: tuple[str, ...], lane: str | None, port: int | None, *
     \b
     bili-launch opencode
     bili-launch --budget 60k claude --continue
+    bili-launch --from last codex
     bili-launch -- python my_agent.py
     """
     if not words:
         raise click.UsageError("name a client, as in `bili-launch opencode`")
     from bili_launcher.launching import launch_client
 
-    launch_client(words, lane, port, options)
+    launch_client(words, options)
 
 
 def main() -> NoReturn:

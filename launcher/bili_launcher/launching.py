@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from bili_addon import paths
 from bili_addon.config import Config
-from bili_addon.lane import Lane
+from bili_addon.lane import RUN_VARIABLE, Lane
 from bili_addon.transport.addresses import authority
 from bili_addon.transport.hosts import model_hosts
 from bili_addon.transport.routes import Routes
@@ -24,9 +24,10 @@ from bili_launcher.options import configuration, flags_in, say
 from bili_launcher.supervisor import PATIENCE_SECONDS, Supervisor
 
 
-def launch_client(
-    words: Sequence[str], lane_name: str | None, port: int | None, options: Mapping[str, Any]
-) -> NoReturn:
+def launch_client(words: Sequence[str], options: Mapping[str, Any]) -> NoReturn:
+    """Run the client that `words` name behind a new proxy, print the summary, and exit as the client did."""
+    options = dict(options)
+    port = options.pop("port")  # the lane's, and not the setting of that name, which is the daemon's
     environment.leave_outer_lane()
     os.environ["PATH"] = shims.path_without_shims()
     name, *arguments = words
@@ -37,7 +38,7 @@ def launch_client(
     config = configuration(options)
     routes = Routes(config)
     hosts = model_hosts(config, findings.hosts)
-    lane = Lane(lane_name or client.name, client.name, Path.cwd())
+    lane = _lane_for(client, options)
 
     with (
         lanes.listen(lanes.LOOPBACK, port) if port else lanes.listen_for(lane.name) as listening,
@@ -47,7 +48,8 @@ def launch_client(
         if not routes.direct:
             say(routes.describe())
         with Supervisor(ProxySpec(lane, config.file, flags_in(options), hosts), listening) as supervisor:
-            launch = Launch(program, arguments, dict(os.environ), instance.url, findings.endpoints, [*findings.adopted])
+            env = {**os.environ, RUN_VARIABLE: lane.run}
+            launch = Launch(program, arguments, env, instance.url, findings.endpoints, [*findings.adopted])
             _prepare(launch, client, findings, hosts, config)
             command = process.command_line(launch.program, launch.arguments)
             running = process.start_client(command, environment.with_way_back(launch.env))
@@ -59,6 +61,16 @@ def launch_client(
     with suppress(OSError):  # The terminal may be gone.
         print_summary(lane, stats, supervisor.restarts)
     process.exit_like(status)
+
+
+def _lane_for(client: Client, options: Mapping[str, Any]) -> Lane:
+    """The lane that the flags describe. Bad values are reported here, before anything has been started."""
+    continues = ""
+    if (wanted := options["start_from"]) is not None:
+        from bili_launcher.hand_off import earlier_conversation  # The store is slow to import.
+
+        continues = earlier_conversation(wanted)
+    return Lane(options["lane"] or client.name, client.name, Path.cwd(), continues, options["max_spend"] or "")
 
 
 def _prepare(launch: Launch, client: Client, findings: Findings, hosts: frozenset[str], config: Config) -> None:
