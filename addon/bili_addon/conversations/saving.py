@@ -39,7 +39,8 @@ class Record:
         key_of = partial(turn_key, self.state.salt, self.history)
         lost = self.state.view.head and not originals.holds(db, earlier.tip)
         known = {0: bytes.fromhex(earlier.meter.follows), earlier.meter.turns: earlier.tip}
-        last = originals.save_turns(db, self.conversation.id, self.history, key_of, known, turns)
+        origin = originals.Origin(self.conversation.id, self.conversation.provider, self.conversation.seen_at)
+        last = originals.save_turns(db, origin, self.history, key_of, known, turns)
         if lost:
             self._save_blocks_in_view(db, last, originals.Originals(db, key_of(turns - 1)))
         return last

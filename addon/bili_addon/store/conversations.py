@@ -60,7 +60,7 @@ def save(db: sqlite3.Connection, conversation: Conversation, state: int) -> None
         :state, :status, :provider, :parent, :run, :session)
         ON CONFLICT (id) DO UPDATE SET lane = :lane, client = :client, project = :project, protocol = :protocol,
         provider = :provider, parent = :parent, run = :run, session = :session,
-        model = :model, seen_at = :seen_at, state = :state, status = iif(:status = '{}', status, :status)"""
+        model = :model, seen_at = :seen_at, state = :state, status = coalesce(nullif(:status, '{}'), status)"""
     row = {
         name: codec.storable(value) if isinstance(value, str) else value for name, value in vars(conversation).items()
     }

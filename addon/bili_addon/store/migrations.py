@@ -64,6 +64,16 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "ALTER TABLE conversations ADD COLUMN parent TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE conversations ADD COLUMN run TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE conversations ADD COLUMN session TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE calls ADD COLUMN outcome TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE calls ADD COLUMN plan_requests INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE calls ADD COLUMN alone_plan_requests INTEGER NOT NULL DEFAULT 0",
+        # Where all of a branch's turns were sent. Empty if that is not known, as for every turn of format 1.
+        "ALTER TABLE branches ADD COLUMN provider TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE turns ADD COLUMN at REAL",  # when it was first sent; null in format 1
+        "CREATE INDEX conversations_by_project ON conversations (project, seen_at)",
+        "CREATE INDEX conversations_by_parent ON conversations (parent)",
+        "CREATE INDEX branches_by_conversation ON branches (conversation)",
+        "CREATE INDEX branches_by_parent ON branches (parent_turn)",
         """CREATE TABLE facts (
             subject TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (subject, name)
         ) WITHOUT ROWID""",

@@ -3,7 +3,7 @@
 import sqlite3
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bili_addon.dialects import ANY_CLIENT
@@ -24,9 +24,18 @@ _LINE = """
 """
 
 
+@dataclass(frozen=True)
+class Origin:
+    """In which conversation some turns were sent, to whom and when."""
+
+    conversation: str
+    provider: str
+    at: float
+
+
 def save_turns(
     db: sqlite3.Connection,
-    conversation: str,
+    origin: Origin,
     history: History,
     key_of: Callable[[int], bytes],
     known: dict[int, bytes],
@@ -40,19 +49,24 @@ def save_turns(
     start, parent = turns, None
     while start >= 0:
         keys = [key_of(start - 1)] * (start > 0) + ([known[start]] if start in known else [])
-        if parent := next(filter(None, (_find(db, key) for key in keys)), None):
+        if parent := next(filter(None, (find(db, key) for key in keys)), None):
             break
         start -= 1
-    last: int = parent["id"] if parent else 0
-    if start < turns:
-        branch = _branch(db, conversation, parent)
-        for position in range(max(start, 0), turns):
-            turn = _stored(history[position], position)
-            row = (key_of(position), branch, position, history.ref_at(position), codec.pack(turn.parts))
-            insert = "INSERT INTO turns (key, branch, position, first_ref, data) VALUES (?, ?, ?, ?, ?)"
-            last = db.execute(insert, row).lastrowid or 0
-            _index(db, last, turn)
-    return last
+    for position in range(max(start, 0), turns):
+        parent = append(db, origin, parent, key_of(position), position, history.ref_at(position), history[position])
+    return parent or 0
+
+
+def append(
+    db: sqlite3.Connection, origin: Origin, parent: int | None, key: bytes, position: int, first_ref: int, turn: Turn
+) -> int:
+    """Store one turn under the turn `parent`, and return its id."""
+    turn = _stored(turn, position)
+    insert = "INSERT INTO turns (key, branch, position, first_ref, data, at) VALUES (?, ?, ?, ?, ?, ?)"
+    row = (key, _branch(db, origin, parent), position, first_ref, codec.pack(turn.parts), origin.at)
+    number = db.execute(insert, row).lastrowid or 0
+    _index(db, number, turn)
+    return number
 
 
 def save_block(db: sqlite3.Connection, turn: int, block: Block) -> None:
@@ -63,7 +77,7 @@ def save_block(db: sqlite3.Connection, turn: int, block: Block) -> None:
 
 
 def holds(db: sqlite3.Connection, key: bytes) -> bool:
-    return _find(db, key) is not None
+    return find(db, key) is not None
 
 
 def read_document(db: sqlite3.Connection, number: int) -> Turn | Block:
@@ -141,17 +155,21 @@ class Originals:
         return {row[0] for row in self._rows} | {-row_id for row_id in self._blocks.values()}
 
 
-def _find(db: sqlite3.Connection, key: bytes) -> sqlite3.Row | None:
-    row: sqlite3.Row | None = db.execute("SELECT id, branch FROM turns WHERE key = ?", (key,)).fetchone()
-    return row
+def find(db: sqlite3.Connection, key: bytes) -> int | None:
+    """The id of the turn with this key."""
+    row = db.execute("SELECT id FROM turns WHERE key = ?", (key,)).fetchone()
+    return int(row["id"]) if row else None
 
 
-def _branch(db: sqlite3.Connection, conversation: str, parent: sqlite3.Row | None) -> int:
-    select = "SELECT conversation, (SELECT max(id) FROM turns WHERE branch = ?1) FROM branches WHERE id = ?1"
-    if parent and tuple(db.execute(select, (parent["branch"],)).fetchone()) == (conversation, parent["id"]):
-        return int(parent["branch"])
-    insert = "INSERT INTO branches (conversation, parent_turn) VALUES (?, ?)"
-    return db.execute(insert, (conversation, parent["id"] if parent else None)).lastrowid or 0
+def _branch(db: sqlite3.Connection, origin: Origin, parent: int | None) -> int:
+    """The branch for a new turn: its parent's, unless that has gone on, or has another conversation or provider."""
+    owner = (origin.conversation, codec.storable(origin.provider))
+    ending_there = """SELECT id FROM branches WHERE id = (SELECT branch FROM turns WHERE id = ?3)
+        AND conversation = ?1 AND provider = ?2 AND ?3 = (SELECT max(id) FROM turns WHERE branch = branches.id)"""
+    if row := db.execute(ending_there, (*owner, parent)).fetchone():
+        return int(row["id"])
+    insert = "INSERT INTO branches (conversation, provider, parent_turn) VALUES (?, ?, ?)"
+    return db.execute(insert, (*owner, parent)).lastrowid or 0
 
 
 def _stored(turn: Turn, position: int) -> Turn:
