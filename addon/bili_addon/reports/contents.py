@@ -4,17 +4,12 @@ import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bili_addon.fold.history import label, span
+from bili_addon.fold.history import span
+from bili_addon.reports import passages
+from bili_addon.reports.passages import Passage
 from bili_addon.reports.selection import NotFound
 from bili_addon.store import answers, states
 from bili_addon.store.originals import Originals
-
-
-@dataclass(frozen=True)
-class Passage:
-    kind: str
-    ref: str  # empty for what bili added
-    text: str
 
 
 @dataclass(frozen=True)
@@ -28,7 +23,7 @@ class Summary:
 
 
 class Contents:
-    """A conversation as of its newest call."""
+    """A conversation as of its newest call. Raises `NotFound`."""
 
     def __init__(self, db: sqlite3.Connection, conversation: str) -> None:
         if not (state := states.latest(db, conversation)):
@@ -39,6 +34,7 @@ class Contents:
         self._turns = state.meter.turns
 
     def summaries(self) -> list[Summary]:
+        """All that were ever applied, oldest first."""
         shown = {section.block for section in self.view.head}
         return [
             Summary(
@@ -53,13 +49,10 @@ class Contents:
         ]
 
     def seen(self) -> list[Passage]:
-        """The newest request as the model read it, but for the system prompt and tools, which are never stored."""
+        """The folded conversation, with what the model recalled for its newest reply."""
         turns = self.originals.at(self.view.shown(self._turns))
-        passages = self.view.passages(turns)
-        return [Passage(str(kind), label(ref) if ref else "", text) for kind, ref, text in passages if text]
+        return [*passages.rebuilt(self.view, turns), *passages.hidden_rounds(self.view.patch(self._turns))]
 
     def everything(self) -> Iterator[Passage]:
-        for turn in self.originals.turns():
-            for part in turn.parts:
-                if text := part.content + "".join(f"\n({media.mime})" for media in part.media):
-                    yield Passage(part.kind.value, label(part.ref), text)
+        """Every original, in order."""
+        return (passages.original(part, turn) for turn in self.originals.turns() for part in turn.parts)

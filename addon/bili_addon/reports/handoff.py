@@ -8,8 +8,9 @@ from datetime import datetime
 from pathlib import Path
 
 from bili_addon.fold.history import Kind
-from bili_addon.reports.contents import Contents, Passage
+from bili_addon.reports.contents import Contents
 from bili_addon.reports.data import as_data
+from bili_addon.reports.passages import NOTICE, Passage
 from bili_addon.reports.wording import one_line
 from bili_addon.store import pins
 from bili_addon.store.conversations import Conversation
@@ -34,7 +35,7 @@ def markdown(db: sqlite3.Connection, conversation: Conversation, full: bool) -> 
         yield f"## Checkpoint\n\nAs of the newest summary. The last steps below may be later.\n\n{_fenced(checkpoint)}"
     yield f"## Conversation\n\nThis is {_FULL if full else _FOLDED}.\n\n"
     for passage in _passages(contents, full):
-        yield f"### {f'{passage.kind} {passage.ref}'.strip()}\n\n{_fenced(passage.text)}"
+        yield f"### {f'{passage.kind} {passage.ref}'.strip()}\n\n{_fenced(_text(passage))}"
 
 
 def json_lines(db: sqlite3.Connection, conversation: Conversation, full: bool) -> Iterator[str]:
@@ -42,16 +43,21 @@ def json_lines(db: sqlite3.Connection, conversation: Conversation, full: bool) -
     heading = {"kind": "conversation", "rules": _rules(db, conversation), "checkpoint": contents.view.checkpoint}
     yield json.dumps(heading | as_data(conversation)) + "\n"
     for passage in _passages(contents, full):
-        yield json.dumps(vars(passage)) + "\n"
+        yield json.dumps({"kind": passage.kind, "ref": passage.ref, "text": _text(passage)}) + "\n"
 
 
 def _passages(contents: Contents, full: bool) -> Iterator[Passage]:
     if full:
         yield from contents.everything()
     else:
-        yield from (each for each in contents.seen() if each.kind not in (Kind.THINKING, Kind.REMINDER, "notice"))
+        yield from (each for each in contents.seen() if each.kind not in (Kind.THINKING, Kind.REMINDER, NOTICE))
     if contents.last_answer:
         yield Passage(Kind.PROSE.value, "", contents.last_answer)
+
+
+def _text(passage: Passage) -> str:
+    """The passage's text, with a line that names each image or document."""
+    return passage.text + "".join(f"\n({media.mime})" for media in passage.media)
 
 
 def _rules(db: sqlite3.Connection, conversation: Conversation) -> list[str]:

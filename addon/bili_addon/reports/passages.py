@@ -1,0 +1,103 @@
+"""A request as labelled passages for people to read, rebuilt from a stored view and its turns.
+
+This serves hand-offs, the comparison of views across a fold, and requests of which `sent.py` has no record.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from bili_addon.fold.history import Kind, Media, Part, Turn, label
+from bili_addon.fold.view import Holds, Round, Section, TurnPatch, View
+from bili_addon.wire import WIRES
+
+STUB, NOTICE, RECALL = "stub", "notice", "recall"
+_SECTION_KINDS = {Holds.BLOCK: "summary", Holds.WORDS: Kind.SAID.value, Holds.POINTER: STUB, Holds.NOTE: NOTICE}
+_MODELS_KINDS = (Kind.THINKING, Kind.PROSE, Kind.CALL)
+
+
+@dataclass(frozen=True)
+class Passage:
+    kind: str
+    ref: str  # empty for what has no original
+    text: str
+    tool: str = ""
+    failed: bool = False
+    media: tuple[Media, ...] = ()
+    by_bili: bool = False  # the client's own request does not hold it in this place and form
+    withheld: int = 0  # the length of a text that is never stored, such as the system prompt
+
+
+def rebuilt(view: View, turns: Mapping[int, Turn]) -> Iterator[Passage]:
+    """The turns under the view, in the order in which they are sent. `turns` are those shown, by position."""
+    for position, turn in turns.items():
+        patch = view.patch(position)
+        parts = [part for part in turn.parts if part.kind is not Kind.THINKING or position >= view.bare]
+        yield from _turn(turn, parts, patch)
+        yield from notices(patch)
+        if position == 0:
+            yield from head(view)
+
+
+def original(part: Part, turn: Turn) -> Passage:
+    """A part as the client sent it. Only what the user typed is labelled as theirs."""
+    kind = part.kind
+    if kind is Kind.SAID and not any(part is typed for typed in turn.typed):
+        kind = Kind.REMINDER
+    return Passage(kind.value, label(part.ref), part.content, part.tool, part.failed, part.media)
+
+
+def patched(part: Part, turn: Turn, patch: TurnPatch) -> Passage:
+    """A part as it is sent: the original, or the stub that stands for it."""
+    if part.key not in patch.edits:
+        return original(part, turn)
+    text = patch.edits[part.key]
+    if part.kind is Kind.CALL:
+        text = Part(Kind.CALL, tool=part.tool, arguments=json.loads(text)).content
+    return Passage(STUB, label(part.ref), text, part.tool, part.failed, by_bili=True)
+
+
+def hidden(part: Part) -> Passage:
+    """A part of a round that the client never saw."""
+    kind = RECALL if part.kind is Kind.RESULT else part.kind.value
+    return Passage(kind, "", part.content, part.tool, part.failed, part.media, by_bili=True)
+
+
+def head(view: View) -> Iterator[Passage]:
+    """What stands for the folded history."""
+    yield from map(_section, view.head)
+    for text in view.desk_texts():
+        yield Passage("checkpoint" if view.checkpoint else "index", "", text, by_bili=True)
+
+
+def notices(patch: TurnPatch) -> Iterator[Passage]:
+    return (Passage(NOTICE, "", text, by_bili=True) for text in patch.notices)
+
+
+def hidden_rounds(patch: TurnPatch) -> Iterator[Passage]:
+    """The model's calls to bili's tools in one reply, each round followed by its answers."""
+    for round_ in patch.rounds:
+        yield from map(hidden, [*_our_calls(round_, patch.protocol), *round_.answers])
+
+
+def _our_calls(round_: Round, protocol: str) -> list[Part]:
+    answered = {answer.tool for answer in round_.answers}
+    parts = WIRES[protocol].parts([json.loads(message) for message in round_.messages])
+    return [part for part in parts if part.kind is Kind.CALL and part.tool in answered]
+
+
+def _turn(turn: Turn, parts: list[Part], patch: TurnPatch) -> Iterator[Passage]:
+    """The store puts each result after its call, while a request has all of a reply before the first result."""
+    yield from hidden_rounds(patch)
+    end_of_reply = max((n + 1 for n, part in enumerate(parts) if part.kind in _MODELS_KINDS), default=0)
+    reply = sorted(parts[:end_of_reply], key=lambda part: part.kind is Kind.RESULT)
+    yield from (patched(part, turn, patch) for part in [*reply, *parts[end_of_reply:]])
+
+
+def _section(section: Section) -> Passage:
+    passage = Passage(_SECTION_KINDS.get(section.holds, section.holds.value), "", section.text, by_bili=True)
+    if section.block:
+        return replace(passage, ref=f"b{section.block}")
+    if section.first_ref and section.first_ref == section.last_ref:
+        return replace(passage, ref=label(section.first_ref))
+    return passage
