@@ -2,9 +2,10 @@
 
 from bili_addon.call.context import Role
 from bili_addon.config import Config
-from bili_addon.dialects import sessions
+from bili_addon.dialects import Identity, identify
 from bili_addon.fold import tools
 from bili_addon.fold.history import Kind
+from bili_addon.lane import Lane
 from bili_addon.models.registry import Model
 from bili_addon.store.states import State
 from bili_addon.transport.call import Call
@@ -55,10 +56,16 @@ def check_foldable(request: Request) -> None:
         raise ThreadContinued
 
 
+def identity_of(config: Config, lane: Lane, call: Call, request: Request) -> Identity:
+    """Which client sent a request, and for which of its sessions."""
+    fields, opening_hash = request.wire.inner(request.envelope.fields), request.history.spans[0].hash
+    return identify(call.headers, fields, config.session_header, opening_hash, lane.client)
+
+
 def role_of(call: Call, request: Request, model: Model, earlier: State | None) -> Role:
     """What a request is to its conversation. `earlier` is the state that its history continues, if there is one."""
     generates = caller.generates(call.url)
-    declared_aside = sessions.is_aside(call.headers) or caller.is_aside(request)
+    declared_aside = identify(call.headers, {}, "", b"").is_aside or caller.is_aside(request)
     aside = not generates or declared_aside or _looks_aside(request, earlier)
     if not aside and (request.tools or earlier):
         return Role.TURN

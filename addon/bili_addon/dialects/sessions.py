@@ -1,42 +1,74 @@
-"""What clients say about a request: which session it belongs to, and whether it is a step of the conversation."""
+"""Who sent a request, and which session it belongs to."""
 
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import blake2b
 
+from bili_addon.dialects.client import Client, Sent
+from bili_addon.dialects.registry import CLIENTS, named
 from bili_addon.fold.history import Json, encode
 
-# Codex shares `session-id` with its sub-agents, so its `thread-id` comes first.
-_SESSION_HEADERS = (
-    *("x-claude-code-session-id", "thread-id", "x-opencode-session-id", "x-grok-session-id", "x-grok-conv-id"),
-    *("x-mavis-session-id", "x-session-affinity", "x-session-id", "x-opencode-session", "session-id", "session_id"),
-)
-_COMPACTION = re.compile(r'"(step_reason|request_kind)":\s*"compact')
+# These say by their names that they mean a session, whoever sends them. A cache key or a user's id does not.
+_SESSION_HEADERS = ("x-session-id", "session-id", "session_id")
+_SESSION_FIELDS = (("session_id",), ("metadata", "session_id"), ("metadata", "sessionId"))
+
+
+@dataclass(frozen=True)
+class Identity:
+    client: str = ""  # empty for an unknown program
+    conversation: str | None = None  # a hash of the session's id, and of the sub-agent's where there is one
+    session: str = ""  # the id that the client's resume command takes; a sub-agent has its parent's
+    parent: str | None = None  # the conversation that started this sub-agent
+    is_subagent: bool = False
+    is_aside: bool = False  # the client says that the reply will not join the history
+
+
+def identify(
+    headers: Mapping[str, str], fields: Json, session_header: str, opening_hash: bytes, launched: str | None = None
+) -> Identity:
+    """What a request says about its sender and its session. `launched` is the client that the lane was started for."""
+    sent = Sent(headers, fields)
+    client = _sender(sent) or _unrecognisable(launched)
+    session = client.session(sent)
+    key = sent.header(session_header) or session.key or _declared_key(sent)
+    if not key:
+        return Identity(client.name, is_subagent=session.is_subagent, is_aside=session.is_aside)
+    agent, parent = session.agent, None
+    if session.parent_key:
+        parent = _conversation(session.parent_key)
+    elif session.is_subagent:
+        agent, parent = agent or opening_hash.hex(), _conversation(key)
+    resumable = session.resumable or session.parent_key or session.key
+    return Identity(client.name, _conversation(key, agent), resumable, parent, session.is_subagent, session.is_aside)
 
 
 def conversation_id(fields: Json, headers: Mapping[str, str], session_header: str, opening_hash: bytes) -> str | None:
-    """A hash of the client's session id, and of the sub-agent's where there is one."""
-    metadata = fields["metadata"] if isinstance(fields.get("metadata"), dict) else {}
-    # Elsewhere `user_id` names a person, not a session.
-    user = metadata.get("user_id") if "session" in str(metadata.get("user_id")) else None
-    ids = (
-        *(headers.get(name) for name in (session_header, *_SESSION_HEADERS)),
-        *(fields.get("session_id"), metadata.get("session_id"), metadata.get("sessionId"), user),
-        fields.get("prompt_cache_key"),
-    )
-    if not (session := next(filter(None, ids), None)):
-        return None
-    agent = headers.get("x-claude-code-agent-id", "")
-    if '"agent_role":"subagent"' in headers.get("x-msh-client-metadata", ""):
-        agent = opening_hash.hex()
-    return blake2b(encode(json.dumps([session, agent])), digest_size=6).hexdigest()
+    return identify(headers, fields, session_header, opening_hash).conversation
 
 
-def is_aside(headers: Mapping[str, str]) -> bool:
-    """Whether the client says that the reply will not join the history: a classifier, or its own compaction."""
-    return (
-        headers.get("x-claude-code-request-class") in ("auxiliary", "compaction")
-        or headers.get("x-interaction-type") == "conversation-compaction"
-        or any(_COMPACTION.search(headers.get(name, "")) for name in ("x-msh-client-metadata", "x-codex-turn-metadata"))
-    )
+def _sender(sent: Sent) -> Client | None:
+    by_other_signs = (client for client in CLIENTS.values() if client.sent_it and client.sent_it(sent))
+    return _with_user_agent(sent.header("user-agent")) or next(by_other_signs, None)
+
+
+@lru_cache(maxsize=64)
+def _with_user_agent(user_agent: str) -> Client | None:
+    return next((each for each in CLIENTS.values() if each.user_agent and re.match(each.user_agent, user_agent)), None)
+
+
+def _unrecognisable(launched: str | None) -> Client:
+    """The launched client, if it is one whose requests bear no name. Otherwise this is a program that it started."""
+    client = named(launched)
+    return named(None) if client.user_agent else client
+
+
+def _declared_key(sent: Sent) -> str:
+    keys = (*map(sent.header, _SESSION_HEADERS), *(sent.field(*path) for path in _SESSION_FIELDS))
+    return next(filter(None, keys), "")
+
+
+def _conversation(key: str, agent: str = "") -> str:
+    return blake2b(encode(json.dumps([key, agent])), digest_size=6).hexdigest()

@@ -21,7 +21,8 @@ class Verb(StrEnum):
     WRITE = "written"
     EDIT = "edited"
     RUN = "run"
-    PLAN = "plan"
+    PLAN = "plan"  # the whole of it, in place of the one before
+    TASK = "task"  # one entry of a task list
     SKILL = "skill"
     ASK = "asked"  # the user
 
@@ -44,6 +45,16 @@ class Action:
     @property
     def locator(self) -> str:
         return f"{self.subject} lines {self.lines}" if self.subject == self.path and self.lines else self.subject
+
+
+@dataclass(frozen=True)
+class TaskChange:
+    """What one call did to one entry of a task list."""
+
+    task: str  # its id
+    fields: frozenset[str]  # those that the call set
+    closed: bool | None = None  # None if the call left its status alone
+    is_new: bool = False
 
 
 def reads_as_refusal(result: str) -> bool:

@@ -1,15 +1,15 @@
 """A read-only description of the client's history: turns, their parts and the refs that name them."""
 
 import json
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Protocol
 
 from bili_addon.fold.actions import Action, Verb, leaves, reads_as_refusal
-from bili_addon.fold.dialect import Dialect
+from bili_addon.fold.dialect import Dialect, Origin
 
 type Json = dict[str, Any]
 
@@ -19,7 +19,7 @@ _FRAMING_BYTES = 10
 
 
 class Kind(StrEnum):
-    SAID = "user"
+    SAID = "user"  # in the user's role; `Turn.utterances` tells who spoke
     REMINDER = "reminder"  # the client's own text in the user's role
     RULE = "system"
     PROSE = "assistant"
@@ -52,6 +52,7 @@ class Part:
     ref: int = 0  # a part with no number of its own shares its neighbour's
     key: str = ""  # names the part within its turn
     place: tuple[int, int] = (0, 0)  # message and block in the client's JSON
+    name: str = ""  # of the speaker, where the message gives one
 
     @property
     def numbered(self) -> bool:
@@ -88,6 +89,35 @@ class Exchange:
         return self.result.failed or (changes and reads_as_refusal(self.result.text))
 
 
+class Speaker(Enum):
+    USER = auto()
+    NAMED = auto()  # one of perhaps several people, or agents, that the client tells apart
+    UNSURE = auto()  # in the user's role, but it may be a tool's output or the client's own text
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """Something that a person said, or may have said."""
+
+    part: Part
+    text: str  # without the client's frame; empty for an image or a sound
+    speaker: Speaker = Speaker.USER
+    in_result: bool = False  # it came in a tool's output, where a file or a web page could have forged it
+
+    @property
+    def name(self) -> str:
+        return self.part.name
+
+    @property
+    def label(self) -> str:
+        """Who spoke, claiming no more than is known."""
+        if self.in_result:
+            return "Quoted as the user's in a tool's result"
+        if self.speaker is Speaker.NAMED:
+            return f"From {self.name}"
+        return "User" if self.speaker is Speaker.USER else "Unknown speaker"
+
+
 @dataclass
 class Turn:
     """A model's reply and all that the client added before the next one. Turn 0 is the opening, with no reply."""
@@ -95,6 +125,7 @@ class Turn:
     parts: list[Part]
     dialect: Dialect
     accepts_text: bool = True  # false while the provider allows only tool results at the end
+    has_tools: bool = True  # false if the request declares none, so that any calls are written in text
 
     @cached_property
     def nbytes(self) -> int:
@@ -124,9 +155,20 @@ class Turn:
         return [part for part in self.of(Kind.RESULT) if part.call_id not in made]
 
     @cached_property
+    def utterances(self) -> list[Utterance]:
+        """All that a person said or may have said in this turn, in order."""
+        return [*_in_results(self), *_in_messages(self)]
+
+    @cached_property
     def typed(self) -> list[Part]:
-        """The messages that the user wrote."""
-        return [part for part in self.of(Kind.SAID) if not self.dialect.is_untagged_injection(part.text)]
+        """The messages that a person wrote, or may have written."""
+        return [each.part for each in self.utterances if not each.in_result]
+
+    @cached_property
+    def relayed(self) -> list[Part]:
+        """The other messages in the user's role: tools' output, other agents' notices, skills."""
+        typed = {id(part) for part in self.typed}
+        return [part for part in self.of(Kind.SAID) if id(part) not in typed]
 
     @cached_property
     def memo(self) -> dict[Hashable, Any]:
@@ -144,6 +186,41 @@ class History(Protocol):
 
     def ref_at(self, index: int, /) -> int:
         """The first ref of a turn; one past the last turn, the next free ref."""
+
+
+def _in_results(turn: Turn) -> Iterator[Utterance]:
+    """The user's answers to the model's questions, and words typed at a permission prompt or while a tool ran."""
+    answers = {id(each.result) for each in turn.exchanges if each.action.verb is Verb.ASK and not each.failed}
+    for result in turn.of(Kind.RESULT):
+        words = turn.dialect.words_in_result(result.text)
+        if words or id(result) in answers:
+            yield Utterance(result, words or result.text, in_result=True)
+
+
+def _in_messages(turn: Turn) -> Iterator[Utterance]:
+    """The texts in the user's role, less what the client is known to have put there."""
+    dialect, messages = turn.dialect, turn.of(Kind.SAID, Kind.REMINDER)
+    if not messages:
+        return
+    after_a_call = not turn.has_tools and any(dialect.ends_in_a_call(part.text) for part in turn.of(Kind.PROSE))
+    before = Origin.UNMARKED
+    for part in messages:
+        origin, words = dialect.read_message(part.text, after_a_call) if part.text else (Origin.UNMARKED, "")
+        is_attachment = before is Origin.OUTPUT and not part.text
+        if is_attachment or (before is Origin.HEADING and origin is not Origin.HEADING):
+            origin, words = Origin.OUTPUT, dialect.words_in_result(part.text)
+        if origin is Origin.OUTPUT and words:
+            yield Utterance(part, words, in_result=True)
+        elif words or (origin is Origin.UNMARKED and part.media):
+            in_doubt = origin is Origin.UNMARKED and (after_a_call or before is Origin.COMMAND)
+            yield Utterance(part, words, _speaker(part, in_doubt or origin is Origin.HANDOVER))
+        before = origin
+
+
+def _speaker(part: Part, in_doubt: bool) -> Speaker:
+    if part.name:
+        return Speaker.NAMED
+    return Speaker.UNSURE if in_doubt else Speaker.USER
 
 
 def encode(text: str) -> bytes:
