@@ -29,6 +29,16 @@ class NoticeRecord:
 
 
 @dataclass(frozen=True)
+class FallbackRecord:
+    """What worked when the provider refused a request that we had changed."""
+
+    form: str = ""  # the simpler form that it accepted
+    refusals: int = 0  # calls that needed one since a fold was last accepted
+    paused_until: int = 0  # the turn before which nothing new is tried
+    keeps_thinking: bool = False  # the provider wants all thinking back, whatever the model's name suggests
+
+
+@dataclass(frozen=True)
 class Meter:
     turns: int = 0  # in the last request
     model: str = ""
@@ -40,6 +50,7 @@ class Meter:
     summaries: SummarySchedule = SummarySchedule()
     notices: NoticeRecord = NoticeRecord()
     baseline: Baseline = Baseline()
+    fallback: FallbackRecord = FallbackRecord()
 
     def for_model(self, model: str) -> "Meter":
         """These figures without what was learned about another model, which counts and caches differently."""
@@ -50,5 +61,6 @@ class Meter:
             model=model,
             output_limit=min(self.output_limit, MODEST_OUTPUT_LIMIT),
             count=self.count.unverified(),
+            fallback=FallbackRecord(),
             cache=replace(self.cache, uncached=0),
         )
