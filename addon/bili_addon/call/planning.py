@@ -10,6 +10,7 @@ from bili_addon.fold import policy
 from bili_addon.fold.history import Part
 from bili_addon.fold.meter import MODEST_OUTPUT_LIMIT
 from bili_addon.fold.policy import Plan, PlanInput
+from bili_addon.fold.view import View
 from bili_addon.models import tokenizer
 from bili_addon.store import conversations
 from bili_addon.store.database import StoreError
@@ -35,7 +36,7 @@ async def plan(state: CallState, store: Store, jobs: SummaryJobs, patience_secon
     every = state.model.settings.checkpoint_every
     if every is None:
         every = state.view.pack.checkpoint_every
-    given = replace(state.plan_input(), ordered=ordered, checkpoint_every=every)
+    given = replace(state.plan_input(), view=_with_tool_names(state), ordered=ordered, checkpoint_every=every)
     chosen = await _decide(given, jobs)
     if chosen.wait:
         await jobs.wait(state.meter.summaries.asked, patience_seconds)
@@ -43,6 +44,12 @@ async def plan(state: CallState, store: Store, jobs: SummaryJobs, patience_secon
     if ordered:
         store.write_later(lambda db: conversations.order_fold(db, context.conversation, False))
     return chosen
+
+
+def _with_tool_names(state: CallState) -> View:
+    """The view, knowing which of our tools this request declares under another name."""
+    renamed = {tool.name: name for name, tool in state.context.tools.items() if name != tool.name}
+    return state.view if renamed == state.view.renamed else replace(state.view, renamed=renamed)
 
 
 async def _decide(given: PlanInput, jobs: SummaryJobs) -> Plan:

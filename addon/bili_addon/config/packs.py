@@ -11,6 +11,7 @@ from bili_addon.config import values as kind
 from bili_addon.config.document import ConfigError, Key, Section, spell
 from bili_addon.config.schema import setting
 from bili_addon.fold.prompts import PACKS, Pack
+from bili_addon.fold.tools import REGISTRY
 
 _Descriptions = Annotated[dict[str, kind.Prose], kind.Form('an object of texts, such as {"compress": "..."}')]
 
@@ -65,8 +66,8 @@ def _read(file: Path) -> PackFile:
 
 def _overlaid(base: Pack, overlay: PackFile, file: Path) -> Pack:
     descriptions = overlay.tool_descriptions or {}
-    if strays := sorted(descriptions.keys() - base.tool_descriptions.keys()):
-        tools = ", ".join(base.tool_descriptions)
+    if strays := sorted(descriptions.keys() - REGISTRY.keys()):
+        tools = ", ".join(REGISTRY)
         raise ConfigError(f"{file}: {spell(('toolDescriptions', strays[0]))} must be one of {tools}")
     chosen = overlay.model_fields_set - {"name", "description", "extends", "tool_descriptions"}
     changes = {name: getattr(overlay, name) for name in chosen}

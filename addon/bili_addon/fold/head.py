@@ -47,15 +47,15 @@ def words_in(turn: Turn, fold: int, limits: Limits) -> list[Section]:
 def _words(part: Part, said: str, fold: int, limits: Limits) -> Section:
     if part.media or byte_size(said) > limits.to_bytes(limits.room * _LONGEST_MESSAGE_SHARE):
         return Section(Holds.POINTER, stub(part, "from the user"), fold, part.ref, part.ref)
-    return Section(Holds.WORDS, f"[User, {label(part.ref)}]\n{said}", fold, part.ref, part.ref)
+    title = f"[User, {label(part.ref)}]\n"
+    return Section(Holds.WORDS, title + said, fold, part.ref, part.ref, body_at=len(title))
 
 
 def block_section(block: Block, fold: int) -> Section:
     origin = f", from b{block.sources[0]}–b{block.sources[-1]}" if block.sources else ""
     title = f"[Summary b{block.number} of {span(block.first_ref, block.last_ref)}{origin}]"
-    return Section(
-        Holds.BLOCK, f"{title}\n{block.summary}", fold, block.first_ref, block.last_ref, block.number, block.tier
-    )
+    refs, text = (block.first_ref, block.last_ref), f"{title}\n{block.summary}"
+    return Section(Holds.BLOCK, text, fold, *refs, block.number, block.tier, body_at=len(title) + 1)
 
 
 def gap(first_ref: int, last_ref: int, fold: int) -> Section:
@@ -145,7 +145,7 @@ def _oldest_beyond(sections: list[Section], nbytes: float, least: int = 0) -> li
 
 
 def _pointer(section: Section) -> Section:
-    body = section.text.partition("\n")[2]
+    body = section.body
     if section.holds is Holds.WORDS:
         text = stub(Part(Kind.SAID, body, ref=section.first_ref), "from the user")
     else:

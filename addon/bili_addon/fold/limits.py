@@ -16,6 +16,8 @@ class Prices:
     read: float = 0.1
     write: float = 1.25
     output: float = 5.0
+    summary_read: float | None = None  # what a prompt token of a summary call was seen to cost
+    summary_tokens: int | None = None  # the output of recent summary calls, thinking included
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Limits:
     reserve: int = 0  # for the reply
     wanted_budget: int | None = None
     price_step: int | None = None  # the context size above which every token costs more
+    client_compacts_at: int | None = None  # the context size at which the client alone would compact
     prices: Prices = Prices()
     bytes_per_token: float = 2.8
     binds_thinking: bool = False  # a fold voids the thinking that exists

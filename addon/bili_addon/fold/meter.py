@@ -14,6 +14,7 @@ class SummarySchedule:
 
     rent: int = 0  # tokens paid since the last fold on what a fold would remove
     asked: str = ""  # names the summary job whose answer is awaited
+    idle_job: str = ""  # names the job that starts only if the conversation goes idle; no answer is no failure
     failures: int = 0  # requests in a row that the model did not answer with a summary
     quiet_until: int = 0  # the turn before which no summary is asked for
     checkpoint_at: int = 0  # the turn at which a checkpoint was last asked for

@@ -60,6 +60,8 @@ class Plan:
     fold: Fold | None = None
     ask: SummaryRequest | None = None
     wait: bool = False  # the pending summary would spare a cut that has none
+    idle_ask: SummaryRequest | None = None  # to be made only if no call follows while the cache lives
+    reason: str = ""  # the decision and its numbers, in plain words
 
 
 def plan(moment: PlanInput) -> Plan:

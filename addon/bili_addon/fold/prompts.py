@@ -47,10 +47,8 @@ _DEFAULT = Pack(
     guide="",
     # Every call of every conversation pays for these words; the head says more once there is something to recall.
     tool_descriptions={
-        "compress": "Summarise old steps, when asked to.",
         "decompress": "Restore folded history by ref (m00042) or summary (b3). lines: 10-40.",
         "search_context": "Find lines in all earlier messages and tool output.",
-        "acp_status": "Show the context budget.",
     },
     summary_rules=_SUMMARY_RULES,
     distil_rules=_DISTIL_RULES,

@@ -48,13 +48,37 @@ UNPATCHED = TurnPatch()
 
 
 @dataclass(frozen=True)
+class Task:
+    """A finished task, as the log lists it."""
+
+    date: str  # on which it ended, as 2027-01-04
+    title: str  # the opening words of the message that began it
+    outcome: str
+
+
+@dataclass(frozen=True)
 class Block:
+    """Text that stands for a range of refs, and is stored under a number (b7) so that it can be opened."""
+
     number: int
-    tier: int
+    tier: int  # 1 summarises turns, 2 and 3 summarise summaries, and `LOG_TIER` belongs to the task log
     first_ref: int
     last_ref: int
     summary: str
-    sources: tuple[int, ...] = ()
+    sources: tuple[int, ...] = ()  # the blocks that it replaced
+    task: Task | None = None
+
+
+LOG_TIER = 0
+
+
+@dataclass(frozen=True)
+class Rule:
+    """An instruction of the user's that outlasts its task, in the words that they typed."""
+
+    text: str
+    ref: int  # of the message that holds it
+    date: str = ""
 
 
 class Holds(StrEnum):
@@ -77,6 +101,12 @@ class Section:
     path: str = ""
     verb: str = ""
     stale: bool = False
+    body_at: int = 0  # where the text begins after its title
+
+    @property
+    def body(self) -> str:
+        """The text without its title."""
+        return self.text[self.body_at :]
 
 
 @dataclass(frozen=True)
@@ -104,6 +134,13 @@ class View:
     next_block: int = 1
     patches: Mapping[int, TurnPatch] = field(default_factory=dict)
     rules: tuple[str, ...] = ()  # the pinned rules as the model last heard them
+    standing: tuple[Rule, ...] = ()  # the rules that the user stated in the conversation
+    log: tuple[Block, ...] = ()  # the newest finished tasks; a first entry with no `task` stands for all older ones
+    renamed: Mapping[str, str] = field(default_factory=dict)  # our tools whose usual names the client has taken
+
+    def tool_name(self, usual: str) -> str:
+        """The name under which the model knows one of our tools."""
+        return self.renamed.get(usual, usual)
 
     def shown(self, turns: int) -> list[int]:
         return [0, *self.kept, *range(self.cut, turns)]

@@ -5,7 +5,7 @@ from typing import Any
 
 from bili_addon.fold.history import Json
 from bili_addon.fold.meter import Meter
-from bili_addon.fold.view import View
+from bili_addon.fold.view import Holds, View
 from bili_addon.store import codec
 
 # A meter is stored flat, so the names of its parts' fields must differ from each other.
@@ -14,6 +14,7 @@ _METER_PARTS = {
 }
 _METER_NAMES = {"sent_bytes": "sent_weight", "grown_bytes": "grown_weight", "raw_bytes": "raw_weight"}
 _METER_FIELDS = {stored: name for name, stored in _METER_NAMES.items()}
+_TITLED = (Holds.BLOCK, Holds.WORDS, Holds.CODE)
 
 
 def meter_record(meter: Meter) -> Json:
@@ -41,6 +42,9 @@ def view_field(name: str, value: Any) -> tuple[str, Any]:
 def view_from(record: Json) -> View:
     patches = record.get("treatments", {})
     _rename_in_rounds(patches, "weight", "nbytes")
+    for section in record.get("head", ()):
+        if section["holds"] in _TITLED:  # format 1 did not say where a title ends, but each was one line
+            section.setdefault("body_at", section["text"].find("\n") + 1)
     return codec.typed(record | {"patches": patches}, View)
 
 

@@ -18,7 +18,8 @@ _ALWAYS_ROOM_FOR = 300  # tokens
 
 def definitions(pack: Pack) -> tuple[Tool, ...]:
     """The tools as a new conversation declares them."""
-    return tuple(Tool(name, pack.tool_descriptions[name], spec.parameters) for name, spec in REGISTRY.items())
+    described = pack.tool_descriptions
+    return tuple(Tool(name, described.get(name, spec.description), spec.parameters) for name, spec in REGISTRY.items())
 
 
 def fitting(tools: tuple[Tool, ...], room: int | None) -> tuple[Tool, ...]:

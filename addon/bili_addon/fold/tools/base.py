@@ -40,6 +40,7 @@ class ToolSpec:
     parameters: Json
     priority: int  # where a provider limits the number of tools, the lowest are offered
     run: Callable[[Json, ToolInput], ToolOutput]  # raises `Refused`
+    description: str = ""  # every call pays for these words; a prompt pack may replace them
 
 
 def object_schema(required: list[str], **properties: Json) -> Json:

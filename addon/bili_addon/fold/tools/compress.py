@@ -25,4 +25,4 @@ def _run(arguments: Json, given: ToolInput) -> ToolOutput:
 
 _ENTRY = object_schema([], startId=TEXT, endId=TEXT, summary=TEXT)
 _PARAMETERS = object_schema(["content"], content={"type": "array", "items": _ENTRY}, checkpoint=TEXT)
-TOOL = ToolSpec("compress", _PARAMETERS, priority=3, run=_run)
+TOOL = ToolSpec("compress", _PARAMETERS, priority=3, run=_run, description="Summarise old steps, when asked to.")

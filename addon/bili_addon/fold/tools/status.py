@@ -9,4 +9,4 @@ def _run(_arguments: Json, given: ToolInput) -> ToolOutput:
     return ToolOutput(f"{given.ledgers().table()}\nFolds so far: {given.view.folds}\n{on_offer(given).ranges}")
 
 
-TOOL = ToolSpec("acp_status", object_schema([]), priority=4, run=_run)
+TOOL = ToolSpec("acp_status", object_schema([]), priority=4, run=_run, description="Show the context budget.")
