@@ -108,12 +108,22 @@ class Gc(Section):
     enabled: kind.Switch = setting(False, "Delete old conversations automatically", "BILI_SESSION_GC")
     max_age_days: kind.Number = setting(7, "Only those idle for longer than this", "BILI_SESSION_GC_MAX_AGE_DAYS")
     max_tokens: kind.Tokens = setting(1_000_000, "Only those no larger than this", "BILI_SESSION_GC_MAX_TOKENS")
+    folded: kind.Switch = setting(False, "Delete folded conversations too, of any size", "BILI_SESSION_GC_FOLDED")
     interval_ms: kind.Positive = setting(3_600_000, "The time between clean-ups", "BILI_SESSION_GC_INTERVAL_MS")
 
 
 class Sessions(Section):
     max: kind.Positive = setting(256, "Conversations held in memory; the rest stay on disk", "BILI_MAX_SESSIONS")
     gc: Gc = Field(default_factory=Gc)
+
+
+class Memory(Section):
+    scope: kind.MemoryScope = setting(
+        "provider",
+        "Which of the project's other conversations a model can search: `provider` for what was said with the same "
+        "provider, `project` for all of them, `off` for none",
+        "BILI_MEMORY_SCOPE",
+    )
 
 
 class Settings(Section):
@@ -139,5 +149,6 @@ class Settings(Section):
     mitm: Mitm = Field(default_factory=Mitm)
     network: Network = Field(default_factory=Network)
     sessions: Sessions = Field(default_factory=Sessions)
+    memory: Memory = Field(default_factory=Memory)
     compress: Compress = Field(default_factory=Compress)
     providers: dict[str, Provider] = Field(default_factory=dict)

@@ -138,6 +138,7 @@ Names = Annotated[tuple[str, ...], Form('a list of names or globs, such as ["ski
 Hosts = Annotated[tuple[str, ...], Form('a list of hosts, such as ["llm.example.com"]', _hosts)]
 ProxyUrl = Annotated[str, Form('an http:// or https:// URL (not SOCKS), or "" for no proxy', _proxy)]
 ProxyMode = Annotated[Literal["auto", "manual", "direct"], Form('"auto", "manual" or "direct"', _word)]
+MemoryScope = Annotated[Literal["provider", "project", "off"], Form('"provider", "project" or "off"', _word)]
 Protocol = Annotated[
     Literal["anthropic", "openai", "responses", "google"], Form('"anthropic", "openai", "responses" or "google"', _word)
 ]
