@@ -2,14 +2,17 @@
 
 import json
 import lzma
+import re
 
 import pytest
 
 from tests.mock import SUMMARY, Call, Provider, Reply, in_turn
 from tests.proxy import Proxy
 from tests.reliability.raw import Raw
-from tests.reliability.release import CONFIG, IMAGE, NEEDLE, RELEASES, RULE
+from tests.reliability.release import CONFIG, NEEDLE, RELEASES, RULE
 from tests.reliability.stored import store_file
+
+PNG = re.compile(r"iVBOR[\w+/=]+")  # read from the request, since each version of zlib packs it differently
 
 
 @pytest.fixture(scope="module", params=sorted(RELEASES.iterdir()), ids=lambda folder: folder.name)
@@ -37,4 +40,5 @@ def test_a_released_store_replays_byte_for_byte_and_is_searched_and_restored(rel
     assert "search_context" in [call.name for call in replayed.calls]
     found, original, *_, summary = [item.text for item in answered.news if item.kind == "result"]
     assert (NEEDLE in found, original, SUMMARY in summary) == (True, NEEDLE, True)
-    assert answered.raw.count(IMAGE.data.encode()) > replayed.raw.count(IMAGE.data.encode())
+    image = PNG.search(json.dumps(calls[protocol]["request"]))[0].encode()
+    assert answered.raw.count(image) > replayed.raw.count(image)
