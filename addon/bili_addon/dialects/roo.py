@@ -9,7 +9,8 @@ CLIENT = Client(
     tools={"update_todo_list": Verb.PLAN},
     markup=Markup(
         quotes=(
-            r'\{"status": ?"(?:denied|approved|guidance)",(?: ?"message": ?"[^"]*",)? ?"feedback": ?("(?:[^"\\]|\\.)*")',
+            r'\{"status": ?"(?:denied|approved|guidance)",(?: ?"message": ?"[^"]*",)?'
+            r' ?"feedback": ?("(?:[^"\\]|\\.)*")',
             r"Command is still running in terminal.*\n<user_message>(.*)</user_message>\s*\Z",
         )
     ),

@@ -30,6 +30,7 @@ class Kind(StrEnum):
 
 
 _NUMBERED = {Kind.SAID, Kind.PROSE, Kind.CALL, Kind.RESULT}
+_AUDIO_TYPES = ("input_audio", "audio_url")  # content that has no ref, and that we never edit
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,12 @@ class Part:
     @property
     def numbered(self) -> bool:
         return self.kind in _NUMBERED
+
+    @property
+    def is_audio(self) -> bool:
+        if self.kind is Kind.OPAQUE:
+            return self.tool in _AUDIO_TYPES
+        return any(media.mime.startswith("audio") for media in self.media)
 
     @cached_property
     def content(self) -> str:
@@ -109,6 +116,11 @@ class Utterance:
         return self.part.name
 
     @property
+    def is_audio(self) -> bool:
+        """Whether the words are a recording, which can be kept only by keeping its turn."""
+        return self.part.is_audio
+
+    @property
     def label(self) -> str:
         """Who spoke, claiming no more than is known."""
         if self.in_result:
@@ -157,12 +169,13 @@ class Turn:
     @cached_property
     def utterances(self) -> list[Utterance]:
         """All that a person said or may have said in this turn, in order."""
-        return [*_in_results(self), *_in_messages(self)]
+        spoken = [Utterance(part, "", _speaker(part, False)) for part in self.of(Kind.OPAQUE) if part.is_audio]
+        return [*_in_results(self), *_in_messages(self), *spoken]
 
     @cached_property
     def typed(self) -> list[Part]:
         """The messages that a person wrote, or may have written."""
-        return [each.part for each in self.utterances if not each.in_result]
+        return [each.part for each in self.utterances if not each.in_result and each.part.kind is not Kind.OPAQUE]
 
     @cached_property
     def relayed(self) -> list[Part]:
