@@ -11,6 +11,7 @@ from typing import Any
 from bili_addon.fold.history import Json, Part, encode
 from bili_addon.fold.nesting import MAX_DEPTH
 from bili_addon.fold.view import Tool
+from bili_addon.wire import marks
 from bili_addon.wire.sse import Event
 
 
@@ -40,12 +41,16 @@ class Side(Enum):
 
 @dataclass(frozen=True)
 class Usage:
+    """The tokens that one upstream request is billed for."""
+
     fresh: int
     cached: int = 0
     written: int = 0
     output: int = 0
-    written_for_an_hour: int = 0
+    written_for_an_hour: int = 0  # of `written`, those kept for long: an hour at Anthropic, twelve at OpenAI
     reports_cache: bool = True
+    summed: bool = False  # the provider ran rounds of its own, so `prompt` is not the size of the context
+    context: int | None = None  # the size of the context, where usage is summed and the provider gives that too
 
     @property
     def prompt(self) -> int:
@@ -59,6 +64,7 @@ class Reply:
     messages: list[Json]  # as a later request must replay them
     usage: Usage | None
     cut_off: bool  # by the output limit, a filter or a refusal
+    model: str = ""  # as the reply names it
 
 
 class Splicer(ABC):
@@ -183,6 +189,10 @@ class Wire(ABC):
     def cache_seconds(self, body: bytes) -> int:
         """After this long, the provider's cache is taken to be gone."""
         return 3600
+
+    def asked_cache_seconds(self, body: bytes) -> int | None:
+        """The cache life that the request itself asks for, if it asks for one."""
+        return marks.asked_seconds(body)
 
     def accepts_text(self, messages: list[Json]) -> bool:
         return bool(messages) and self.side(messages[-1]) is not Side.MODEL

@@ -6,9 +6,10 @@ from typing import Any
 from bili_addon.fold.history import Json, Kind, Media, Part
 from bili_addon.wire.base import Usage
 from bili_addon.wire.media import Tariff, media
-from bili_addon.wire.parts import blocks_of, cache_marks, opaque, text_block, tokens, user_part
+from bili_addon.wire.parts import blocks_of, cache_marks, opaque, ran_server_tools, text_block, tokens, user_part
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
+_WRITTEN = ("cache_write_tokens", "cache_creation_input_tokens")  # OpenAI's name, and Qwen's
 _TARIFF = Tariff(patch=29, largest_image=12_000, page=2000)  # 1.2 tokens a 32-pixel patch
 
 
@@ -43,15 +44,18 @@ def replaced_result(content: Any, text: str, text_type: str) -> str | list[Json]
     return [text_block(text, text_type) | marks] if marks else text
 
 
-def read_usage(usage: Json, prompt_key: str, output_key: str) -> Usage | None:
-    """Cached tokens are part of the prompt's count, under one of several names."""
+def read_usage(usage: Json, prompt_key: str, output_key: str, summed: bool = False) -> Usage | None:
+    """The usage in a report. Cached and written tokens are part of the prompt's count, under one of several names."""
     details = usage.get(f"{prompt_key}_details") or {}
     places = ((details, "cached_tokens"), (usage, "cached_tokens"), (usage, "prompt_cache_hit_tokens"))
-    cached, written = max(tokens(*place) for place in places), tokens(details, "cache_write_tokens")
+    cached = max(tokens(*place) for place in places)
+    written = max(tokens(report, key) for report in (details, usage) for key in _WRITTEN)
+    kept_long = tokens(details.get("cache_write_tokens_details") or {}, "ttl_12h_tokens")
     if not (prompt := tokens(usage, prompt_key)):
         return None
     reports_cache = any(report.get(key) is not None for report, key in places)
-    return Usage(max(prompt - cached - written, 0), cached, written, tokens(usage, output_key), 0, reports_cache)
+    fresh, output = max(prompt - cached - written, 0), tokens(usage, output_key)
+    return Usage(fresh, cached, written, output, kept_long, reports_cache, summed or ran_server_tools(usage))
 
 
 def _media(item: Json) -> Media | None:

@@ -73,6 +73,12 @@ def tokens(report: Json, key: str) -> int:
     return int(count) if isinstance(count, (int, float)) and 0 < count < 2**40 else 0
 
 
+def ran_server_tools(usage: Json) -> bool:
+    """Whether a usage report counts any use of the provider's own tools, such as a web search."""
+    uses = usage.get("server_tool_use")
+    return isinstance(uses, dict) and any(tokens(uses, key) for key in uses)
+
+
 def paragraph_break(before: str) -> str:
     """Where a protocol has one text a reply, two rounds' texts must not run together."""
     return "\n\n" if before and not before[-1].isspace() else ""

@@ -105,4 +105,6 @@ class Request:
         self.tools = self.envelope.tools
         if any(part.tool == "additional_tools" for part in self.history[0].parts):
             self.tools = self.tools | self.wire.tools(self.wire.opening_tools(self.history.messages(0)) or [])
+        if not self.tools:
+            self.history.declare_no_tools()
         self.fixed_bytes = sum(self.envelope.fixed_sizes.values())

@@ -55,6 +55,7 @@ class Transcript:
         resume = source.spans[shared].start if source and shared else 0
         if 0 < most_new < len(body) - start - resume:
             raise Lengthy
+        self._inherited, self._has_tools = len(self.spans), True
         self.depth = 0  # of the deepest message that is new
         self.end = self._scan(resume)
 
@@ -66,6 +67,10 @@ class Transcript:
 
     def ref_at(self, index: int) -> int:
         return self.base_ref + (self.spans[index - 1].refs if index else 0)
+
+    def bytes_before(self, index: int) -> int:
+        """The size of all turns before this one."""
+        return self.spans[index - 1].nbytes if index else 0
 
     def parsed(self, index: int) -> Parsed:
         return self._parsed.get(index) or self._parse(index, self.raw(index))[0]
@@ -86,6 +91,13 @@ class Transcript:
     def number_from(self, base_ref: int) -> None:
         if base_ref != self.base_ref:
             self.base_ref, self._parsed = base_ref, {}
+
+    def declare_no_tools(self) -> None:
+        """Tell this request's own turns that any tool calls in them are written in text."""
+        self._has_tools = False
+        for index in range(self._inherited, len(self)):
+            if parsed := self._parsed.get(index):
+                parsed.turn.has_tools = False
 
     def forget_all_but(self, indexes: Iterable[int]) -> None:
         self._parsed = {index: parsed for index in indexes if (parsed := self._parsed.get(index))}
@@ -137,6 +149,7 @@ class Transcript:
             for part in parts:
                 part.stateful |= part.kind in (Kind.OPAQUE, Kind.CALL)
         turn, next_ref = numbered_turn(parts, ANY_CLIENT, self.ref_at(index), self.wire.accepts_text(messages))
+        turn.has_tools = self._has_tools
         if len(self._parsed) >= _MOST_PARSED:
             self._parsed = {}
         parsed = self._parsed[index] = Parsed(turn)

@@ -36,7 +36,8 @@ class ChatAgent(OpenAIAgent):
         tools = [{"type": "function", "function": function} for function in self.declarations("parameters")]
         messages = [{"role": "system", "content": self.system}, *self.history]
         body = present(messages=messages, tools=tools, prompt_cache_key=self.session)
-        request = {"model": self.model, "messages": [], "extra_body": body, "extra_headers": self.headers}
+        headers = {"User-Agent": "kimi-code-cli/2.11.1"} | self.headers  # one that means its session by the cache key
+        request = {"model": self.model, "messages": [], "extra_body": body, "extra_headers": headers}
         if self.stream:
             # This is the assembler behind `completions.stream`, which itself takes only strict tools.
             state = ChatCompletionStreamState()

@@ -4,16 +4,18 @@ from collections.abc import Collection
 
 from bili_addon.fold.history import Json
 from bili_addon.wire.base import Reply, Usage
-from bili_addon.wire.parts import tokens
+from bili_addon.wire.parts import ran_server_tools, tokens
 
 INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_COUNTS = (*INPUT_COUNTS, "output_tokens")
+_MODEL_ROUNDS = ("message", "fallback_message")
 _WHOLE_STOPS = ("end_turn", "tool_use", "stop_sequence", None)
 
 
 def read(body: Json) -> Reply:
     blocks = [block for block in body["content"] if block["type"] != "text" or block["text"].strip()]
     messages = [{"role": "assistant", "content": blocks}] if blocks else []
-    return Reply(messages, _usage(body.get("usage") or {}), body.get("stop_reason") not in _WHOLE_STOPS)
+    return Reply(messages, _usage(body), body.get("stop_reason") not in _WHOLE_STOPS, str(body.get("model") or ""))
 
 
 def merged(bodies: list[Json], ours: Collection[str]) -> Json:
@@ -32,9 +34,18 @@ def stop_reason(body: Json, ours: Collection[str]) -> str | None:
     return "end_turn" if reason == "tool_use" and not called else reason
 
 
-def _usage(usage: Json) -> Usage | None:
-    # With a loop on the provider's side, the totals are sums and the last round is the size of the context.
-    rounds = [entry for entry in usage.get("iterations") or [] if entry.get("type") == "message"]
-    fresh, cached, written = (tokens(rounds[-1] if rounds else usage, key) for key in INPUT_COUNTS)
-    hourly = tokens(usage.get("cache_creation") or {}, "ephemeral_1h_input_tokens")
-    return Usage(fresh, cached, written, tokens(usage, "output_tokens"), hourly) if fresh + cached + written else None
+def _usage(body: Json) -> Usage | None:
+    """What is billed. Where the provider ran tools or compacted, that is the sum of its own rounds."""
+    total = body.get("usage") or {}
+    iterations = total.get("iterations") or []
+    rounds = [entry for entry in iterations if entry.get("type") in _MODEL_ROUNDS]
+    compactions = [entry for entry in iterations if entry.get("type") == "compaction"]  # the total leaves these out
+    billed = [total, *compactions]
+    fresh, cached, written, output = (sum(tokens(entry, key) for entry in billed) for key in _COUNTS)
+    if not fresh + cached + written:
+        return None
+    hourly = sum(tokens(entry.get("cache_creation") or {}, "ephemeral_1h_input_tokens") for entry in billed)
+    ran_tools = ran_server_tools(total) or any(block["type"].endswith("_tool_result") for block in body["content"])
+    summed = ran_tools or len(iterations) > 1
+    context = sum(tokens(rounds[-1], key) for key in INPUT_COUNTS) if summed and rounds else None
+    return Usage(fresh, cached, written, output, hourly, summed=summed, context=context)

@@ -45,7 +45,9 @@ class Chat(Wire):
             return
         if thinking := next((message[key] for key in REASONING if isinstance(message.get(key), str)), None):
             yield 0, Part(Kind.THINKING, thinking)
-        yield from read_content(message["role"], message.get("content"))
+        for place, part in read_content(message["role"], message.get("content")):
+            part.name = str(message.get("name") or "")
+            yield place, part
         for place, call in enumerate(message.get("tool_calls") or []):
             function = function_of(call)
             yield place, call_part(call.get("id") or "", function["name"], function.get("arguments", function))

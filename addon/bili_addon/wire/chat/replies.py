@@ -18,7 +18,8 @@ def read(body: Json) -> Reply:
     # Several providers refuse to take back an empty message.
     has_content = message.get("content") or "tool_calls" in message or message.get("refusal")
     messages = [{"role": "assistant", "content": None if "tool_calls" in message else ""} | message]
-    return Reply(messages if has_content else [], usage, choice.get("finish_reason") in ("length", "content_filter"))
+    cut_off = choice.get("finish_reason") in ("length", "content_filter")
+    return Reply(messages if has_content else [], usage, cut_off, str(body.get("model") or ""))
 
 
 def merged(bodies: list[Json], ours: Collection[str]) -> Json:

@@ -77,7 +77,8 @@ class ChatSplicer(Splicer):
         message: Json = {"role": "assistant"} | {key: "".join(pieces) for key, pieces in self._texts.items()}
         message |= self._signatures | {"reasoning_details": _joined_details(self._details)}
         message["tool_calls"] = [call.whole() for call in self._calls]
-        return {"choices": [{"message": message, "finish_reason": self._reason}], "usage": self._usage}
+        choice = {"message": message, "finish_reason": self._reason}
+        return {"model": self._first.get("model"), "choices": [choice], "usage": self._usage}
 
     def ending(self) -> bytes:
         if not self.hid:

@@ -19,7 +19,8 @@ def read(body: Json | list[Json]) -> Reply:
     usage = next(filter(None, (_usage(unwrapped(chunk)) for chunk in reversed(chunks))), None)
     cut_off = any(candidate(chunk).get("finishReason") not in (None, "STOP") for chunk in chunks)
     has_content = any(any(without(part, "thought", "thoughtSignature").values()) for part in parts)
-    return Reply([{"role": "model", "parts": parts}] if has_content else [], usage, cut_off)
+    model = str(unwrapped(chunks[0]).get("modelVersion") or "") if chunks else ""
+    return Reply([{"role": "model", "parts": parts}] if has_content else [], usage, cut_off, model)
 
 
 def merged(bodies: list[Any], ours: Collection[str]) -> Json | list[Json]:
@@ -93,4 +94,8 @@ def _usage(response: Json) -> Usage | None:
     usage = response.get("usageMetadata") or {}
     prompt, cached = tokens(usage, "promptTokenCount"), tokens(usage, "cachedContentTokenCount")
     output = tokens(usage, "candidatesTokenCount") + tokens(usage, "thoughtsTokenCount")
-    return Usage(max(prompt - cached, 0), cached, output=output) if prompt else None
+    if not prompt:
+        return None
+    from_tools = tokens(usage, "toolUsePromptTokenCount")  # what the provider's own tools found: billed, but not kept
+    fresh = max(prompt - cached, 0) + from_tools
+    return Usage(fresh, cached, output=output, summed=from_tools > 0, context=prompt if from_tools else None)

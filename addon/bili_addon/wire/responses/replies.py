@@ -8,6 +8,15 @@ from bili_addon.wire.openai_parts import read_usage
 from bili_addon.wire.parts import without
 
 DEFAULT_NAMESPACE = "functions"
+# What shows that the provider ran a tool itself, and so read the prompt again. A hosted shell's output is in the reply.
+_HOSTED_CALLS = (
+    "web_search_call",
+    "file_search_call",
+    "code_interpreter_call",
+    "image_generation_call",
+    "mcp_call",
+    "shell_call_output",
+)
 
 
 def read(body: Json) -> Reply:
@@ -15,8 +24,9 @@ def read(body: Json) -> Reply:
     # Where nothing is stored, a reasoning item that carries nothing cannot be replayed.
     if any(i["type"] == "reasoning" and not (i.get("encrypted_content") or i.get("content")) for i in items):
         items = without_reasoning(items)
-    usage = read_usage(body.get("usage") or {}, "input_tokens", "output_tokens")
-    return Reply(items, usage, body.get("status") in ("incomplete", "failed"))
+    summed = any(item["type"] in _HOSTED_CALLS or item.get("execution") == "server" for item in items)
+    usage = read_usage(body.get("usage") or {}, "input_tokens", "output_tokens", summed)
+    return Reply(items, usage, body.get("status") in ("incomplete", "failed"), str(body.get("model") or ""))
 
 
 def merged(bodies: list[Json], ours: Collection[str]) -> Json:
