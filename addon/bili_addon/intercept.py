@@ -1,6 +1,6 @@
 """The mitmproxy addon: what to decrypt, and what to hand to the relay. Loads with `mitmdump -s`."""
 
-from mitmproxy import ctx, http, tcp, tls
+from mitmproxy import connection, ctx, http, tcp, tls
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
 from bili_addon import config  # mitmproxy would take a module-level name `load` for a hook.
@@ -8,6 +8,7 @@ from bili_addon.lane import Lane
 from bili_addon.service import Service
 from bili_addon.transport import flows
 from bili_addon.transport.addresses import is_loopback
+from bili_addon.transport.callers import Caller
 from bili_addon.transport.guard import Forbidden
 from bili_addon.transport.tickets import Ticket
 
@@ -39,6 +40,14 @@ class Intercept:
         if self._standalone:
             await self.service.close()
 
+    async def client_connected(self, client: connection.Client) -> None:
+        """Under mitmdump, turn other accounts away. In our own process the listener has done so already."""
+        if self._standalone and not await self._caller(client).is_owner():
+            client.error = "bili serves only its owner's programs"
+
+    def _caller(self, client: connection.Client) -> Caller:
+        return self.service.callers.at(client, client.peername, client.sockname)
+
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
         assert data.context.server.address
         host = data.context.server.address[0]
@@ -53,7 +62,7 @@ class Intercept:
         if "does not trust" in (data.conn.error or ""):
             self.service.activity.warn(f"a program did not trust bili's certificate for {data.conn.sni}")
 
-    def requestheaders(self, flow: http.HTTPFlow) -> None:
+    async def requestheaders(self, flow: http.HTTPFlow) -> None:
         request, service = flow.request, self.service
         try:
             service.guard.check(request.host, request.port, request.path)
@@ -63,7 +72,7 @@ class Intercept:
         url = flows.url_of(request)
         model_path = service.is_model_path(url, intercepted=True)
         if model_path and request.method == "POST":
-            flows.hand_over(flow, service.tickets)
+            flows.hand_over(flow, service.tickets, await self._caller(flow.client_conn).folder())
         elif model_path and request.headers.get("upgrade", "").lower() == "websocket":
             flows.answer(flow, 426, service.decline_websocket())
         else:

@@ -18,6 +18,7 @@ class Lane:
     project: Path | None = None
     continues: str = ""  # the full id of the conversation that a new one starts from (`--from`)
     max_spend: str = ""  # the limit on what the launch may spend, as the user typed it (`--max-spend`)
+    launcher: int = 0  # the pid of `bili-launch`
     # Names the launch rather than the process: a restarted proxy is given the same one.
     run: str = field(default_factory=lambda: secrets.token_hex(8))
 

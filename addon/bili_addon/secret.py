@@ -1,5 +1,6 @@
-"""The per-install secret, which unlocks whatever shows conversation text or changes state."""
+"""The per-install secret, which unlocks whatever shows conversation text or changes state, and a launch's password."""
 
+import hmac
 import secrets
 
 from bili_addon import paths
@@ -9,7 +10,16 @@ SECRET_HEADER = "x-bili-secret"
 
 
 def install_secret() -> str:
+    """The secret in the data folder, which is made on first use."""
     file = paths.secret_file()
     while not (secret := create_once(file, secrets.token_urlsafe(32).encode()).read_text("utf-8").strip()):
         file.unlink(missing_ok=True)  # An empty secret would match a request that gives none.
     return secret
+
+
+def launch_password(secret: str, run: str) -> str:
+    """The password in a launched client's proxy URL. It opens that launch's proxy, and none of its endpoints.
+
+    Some of a client's programs change account, as apt does to download, and must still get through.
+    """
+    return hmac.new(secret.encode(), run.encode(), "sha256").hexdigest()[:32]

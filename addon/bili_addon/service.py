@@ -1,7 +1,6 @@
 """The parts of one running proxy that every way in shares."""
 
 import ssl
-from dataclasses import replace
 
 from aiohttp import web
 
@@ -13,6 +12,7 @@ from bili_addon.config import Config
 from bili_addon.lane import Lane
 from bili_addon.transport.addresses import covers
 from bili_addon.transport.call import Call
+from bili_addon.transport.callers import Callers
 from bili_addon.transport.guard import Guard
 from bili_addon.transport.hosts import model_hosts
 from bili_addon.transport.replies import error_reply
@@ -29,6 +29,7 @@ class Service:
         self.hosts = hosts or model_hosts(config)
         self.activity = Activity()
         self.guard = Guard()
+        self.callers = Callers(lane)
         self.routes = Routes(config)
         self.roots = trust_bundle(paths.ca_dir())
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -63,7 +64,6 @@ class Service:
             self.activity.model_calls += 1
         else:
             self.activity.unrecognised(call.url)
-        call = replace(call, folder=self.lane.project or call.folder)
         try:
             with self.activity.serving():
                 return await self.pipeline.serve(call, request)

@@ -70,7 +70,8 @@ def _lane_for(client: Client, options: Mapping[str, Any]) -> Lane:
         from bili_launcher.hand_off import earlier_conversation  # The store is slow to import.
 
         continues = earlier_conversation(wanted)
-    return Lane(options["lane"] or client.name, client.name, Path.cwd(), continues, options["max_spend"] or "")
+    name, max_spend = options["lane"] or client.name, options["max_spend"] or ""
+    return Lane(name, client.name, Path.cwd(), continues, max_spend, launcher=os.getpid())
 
 
 def _prepare(launch: Launch, client: Client, findings: Findings, hosts: frozenset[str], config: Config) -> None:

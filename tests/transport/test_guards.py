@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import socket
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 from aiohttp.test_utils import make_mocked_request
@@ -78,6 +79,7 @@ def test_the_listener_applies_the_access_rule(proxy):
     assert ask(direct(proxy.port), "GET", "/__bili/health", {"Host": "rebound.example"})[0] == 403
 
 
+OWNER = Mock(lane=Lane("daemon"), on=lambda _: Mock(is_owner=AsyncMock(return_value=True)))
 SECRET = {"x-bili-secret": "s3"}
 CALL = "/bili/https://api.example/v1/messages"
 
@@ -100,15 +102,18 @@ CALL = "/bili/https://api.example/v1/messages"
         ("0.0.0.0", CALL, {**SECRET, "Host": "box.example:8787"}, None),
     ],
 )
-def test_access(bound, path, headers, status):
-    refusal = Access(bound, "s3").refusal(make_mocked_request("GET", path, {"Host": "localhost:8787", **headers}))
+def test_access_for_the_owner(bound, path, headers, status):
+    request = make_mocked_request("GET", path, {"Host": "localhost:8787", **headers})
+    refusal = asyncio.run(Access(bound, "s3", OWNER).refusal(request))
     assert (refusal and refusal[0]) == status
 
 
 def test_beyond_loopback_the_secret_is_the_proxys_password():
-    access = Access("0.0.0.0", "s3")
-    assert access.admits_proxy_client(" Basic " + base64.b64encode(b"any:s3").decode())
-    assert not any(map(access.admits_proxy_client, ["", "Basic é", "Basic " + base64.b64encode(b"s3:no").decode()]))
+    def admits(field):
+        return asyncio.run(Access("0.0.0.0", "s3", OWNER).admits_proxy_client(field, None))
+
+    assert admits(" Basic " + base64.b64encode(b"any:s3").decode())
+    assert not any(map(admits, ["", "Basic é", "Basic " + base64.b64encode(b"s3:no").decode()]))
 
 
 def test_an_emptied_secret_is_replaced():

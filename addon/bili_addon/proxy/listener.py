@@ -42,9 +42,12 @@ class Listener:
         client = End(reader, writer)
         try:
             head = await reader.readuntil(b"\r\n\r\n")
-            credentials = PROXY_AUTHORIZATION.search(head)
-            if not self._access.admits_proxy_client(credentials[1].decode("latin-1") if credentials else ""):
-                _refuse(client, 407, "this proxy listens beyond loopback, so give its secret as the password")
+            field = PROXY_AUTHORIZATION.search(head)
+            credentials = field[1].decode("latin-1") if field else ""
+            if not await self._access.admits_proxy_client(credentials, writer.transport):
+                _refuse(
+                    client, 407, f"{self._access.whom_it_serves}; give the install's secret as the proxy's password"
+                )
             elif not head.startswith(b"CONNECT "):
                 await self._mitm.serve(client, head)
             elif (target := CONNECT.match(head)) and int(target[3]) < 2**16:

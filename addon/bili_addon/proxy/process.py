@@ -57,7 +57,7 @@ async def _serve(
     host, port = listening.getsockname()[:2]
     service = Service(config, lane, hosts)
     service.guard.own_ports.add(port)
-    access = Access(host, install_secret())
+    access = Access(host, install_secret(), service.callers)
     runner = web.AppRunner(
         site.application(service, access),
         shutdown_timeout=0.1,

@@ -33,10 +33,12 @@ async def _forward(service: Service, request: web.Request) -> web.StreamResponse
         return error_reply(400, USAGE)
     if request.headers.get("Upgrade", "").lower() == "websocket":
         return error_reply(426, service.decline_websocket())
+    caller = service.callers.on(request.transport)
     body = await _read(request)
     if body is None:
         return too_large()
-    call = Call(request.method, url, call_headers(request.headers.items()), body, False, target["protocol"])
+    headers, folder = call_headers(request.headers.items()), await caller.folder()
+    call = Call(request.method, url, headers, body, intercepted=False, protocol=target["protocol"], folder=folder)
     return await service.serve(call, request)
 
 

@@ -1,5 +1,7 @@
 """The three things that the addon does to a flow: answer it, hand it to the relay, or send it on."""
 
+from pathlib import Path
+
 from mitmproxy import connection, http
 from mitmproxy.net.server_spec import ServerSpec
 
@@ -14,10 +16,11 @@ def answer(flow: http.HTTPFlow, status: int, message: str) -> None:
     flow.response = http.Response.make(status, error_body(message), {"Content-Type": "application/json"})
 
 
-def hand_over(flow: http.HTTPFlow, tickets: Tickets) -> None:
+def hand_over(flow: http.HTTPFlow, tickets: Tickets, folder: Path | None) -> None:
     """Point the flow at the relay. Only a ticket crosses that connection; the body stays in memory."""
     original = flow.request
-    call = Call(original.method, url_of(original), call_headers(original.headers.items(multi=True)), b"", True)  # type: ignore[no-untyped-call]
+    headers = call_headers(original.headers.items(multi=True))  # type: ignore[no-untyped-call]
+    call = Call(original.method, url_of(original), headers, b"", intercepted=True, folder=folder)
     relay = authority(*tickets.address)
     flow.request = http.Request.make("POST", f"http://{relay}/{flow.id}", headers=http.Headers(host=relay))
     flow.request.http_version = original.http_version

@@ -1,5 +1,12 @@
-"""Who may use the proxy's port."""
+"""Who may use the proxy's port.
 
+| Caller | Proxy | `/bili/`, `health`, `status`, `stats` | Other `/__bili/` data |
+|---|---|---|---|
+| The owner's account, on a loopback bind | yes | yes | with the secret |
+| Anyone else | with the secret or the launch's password | with the secret | with the secret |
+"""
+
+import asyncio
 import base64
 import hmac
 from urllib.parse import urlsplit
@@ -7,54 +14,83 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from bili_addon.secret import SECRET_HEADER
+from bili_addon.lane import Lane
+from bili_addon.secret import SECRET_HEADER, launch_password
 from bili_addon.transport.addresses import is_loopback
+from bili_addon.transport.callers import Callers
 from bili_addon.transport.replies import error_reply
 
-# These hold no conversation text and change nothing. Every other endpoint needs the secret.
-OPEN_PATHS = frozenset({"/__bili/", "/__bili/health", "/__bili/status", "/__bili/stats"})
+# These hold no conversation text and change nothing, so the owner needs no secret for them.
+OPEN_PATHS = frozenset({"/__bili/health", "/__bili/status", "/__bili/stats"})
+# The dashboard's own files hold no data. A browser cannot send the secret for them, and under WSL is not the owner's.
+PAGE_PATHS, PAGE_ASSETS = ("/", "/__bili/"), "/assets/"
 
 
 class Access:
-    def __init__(self, bound_host: str, secret: str) -> None:
+    """The rules of the table above, for one port."""
+
+    def __init__(self, bound_host: str, secret: str, callers: Callers | None = None) -> None:
+        callers = callers or Callers(Lane("dashboard"))  # `bili web` serves the page with no proxy behind it.
         self._exposed = not is_loopback(bound_host)
+        self._callers = callers
         self._secret = secret.encode()
+        self._passwords = (self._secret, launch_password(secret, callers.lane.run).encode())
+
+    @property
+    def whom_it_serves(self) -> str:
+        """Why a caller without the secret was turned away."""
+        if self._exposed:
+            return "this proxy listens beyond loopback"
+        return "this proxy serves only the account that started it"
 
     @web.middleware
     async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        refusal = self.refusal(request)
+        """Apply the rules to every request for one of our own paths."""
+        refusal = await self.refusal(request)
         return error_reply(*refusal) if refusal else await handler(request)
 
-    def refusal(self, request: web.BaseRequest) -> tuple[int, str] | None:
+    async def refusal(self, request: web.BaseRequest) -> tuple[int, str] | None:
         """The status and reason with which a request is turned away, if it is."""
-        headers = request.headers
-        host, origin = headers.get("Host", ""), headers.get("Origin")
-        forwarding = request.path.startswith("/bili/")
-        # Sec-Fetch-Mode proves nothing, as Node's fetch sends it too. Only browsers send these two.
-        if forwarding and (origin or "Sec-Fetch-Site" in headers):
-            return 403, "/bili/ does not serve web pages"
-        if origin not in (None, f"http://{host}"):
-            return 403, "requests from other sites are refused"
-        # A page can make its own name resolve to loopback, but it cannot change the Host that it sends.
-        if not self._exposed and not _names_loopback(host):
-            return 403, "the Host header must name this machine's loopback address"
-        locked = self._exposed or (request.path.startswith("/__bili/") and request.path not in OPEN_PATHS)
-        if locked and not self._is_secret(headers.get(SECRET_HEADER, "")):
-            return 401, f"this needs the install's secret in the {SECRET_HEADER} header"
+        if reason := self._against_web_pages(request):
+            return 403, reason
+        offered, path = request.headers.get(SECRET_HEADER, ""), request.path
+        if hmac.compare_digest(offered.encode(errors="replace"), self._secret):
+            return None
+        if not self._exposed and (path in PAGE_PATHS or path.startswith(PAGE_ASSETS)):
+            return None
+        needs_secret = f"this needs the install's secret in the {SECRET_HEADER} header"
+        if path.startswith("/__bili/") and path not in OPEN_PATHS:
+            return 401, needs_secret
+        if not await self._is_trusted(request.transport):
+            return 401, f"{self.whom_it_serves}, so {needs_secret}"
         return None
 
-    def admits_proxy_client(self, proxy_authorization: str) -> bool:
-        """Beyond loopback, the secret is the proxy's password, with any user name."""
-        if not self._exposed:
-            return True
+    async def admits_proxy_client(self, proxy_authorization: str, connection: asyncio.BaseTransport) -> bool:
+        """Whether a connection may use the port as a proxy. A password may come with any user name."""
         try:
-            credentials = base64.b64decode(proxy_authorization.strip().partition(" ")[2])
+            offered = base64.b64decode(proxy_authorization.strip().partition(" ")[2]).partition(b":")[2]
         except ValueError:
-            return False
-        return hmac.compare_digest(credentials.partition(b":")[2], self._secret)
+            offered = b""
+        if any(hmac.compare_digest(offered, password) for password in self._passwords):
+            return True
+        return await self._is_trusted(connection)
 
-    def _is_secret(self, offered: str) -> bool:
-        return hmac.compare_digest(offered.encode(errors="replace"), self._secret)
+    async def _is_trusted(self, connection: asyncio.BaseTransport | None) -> bool:
+        return not self._exposed and await self._callers.on(connection).is_owner()
+
+    def _against_web_pages(self, request: web.BaseRequest) -> str:
+        """Why this looks like a request that some site has made the owner's browser send, or "" if it does not."""
+        headers = request.headers
+        host, origin = headers.get("Host", ""), headers.get("Origin")
+        # Sec-Fetch-Mode proves nothing, as Node's fetch sends it too. Only browsers send these two.
+        if request.path.startswith("/bili/") and (origin or "Sec-Fetch-Site" in headers):
+            return "/bili/ does not serve web pages"
+        if origin not in (None, f"http://{host}"):
+            return "requests from other sites are refused"
+        # A page can make its own name resolve to loopback, but it cannot change the Host that it sends.
+        if not self._exposed and not _names_loopback(host):
+            return "the Host header must name this machine's loopback address"
+        return ""
 
 
 def _names_loopback(host_header: str) -> bool:

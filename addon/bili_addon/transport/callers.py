@@ -1,0 +1,118 @@
+"""Who is calling: whether it is the owner's account, and in which folder the calling program works.
+
+Each is found at most once for a connection, and only when something asks.
+"""
+
+import asyncio
+import os
+import sys
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import psutil
+from cachetools import LRUCache
+
+from bili_addon.lane import Lane
+from bili_addon.paths import project_of
+from bili_addon.transport import peers
+from bili_addon.transport.addresses import is_loopback
+from bili_addon.transport.peers import Endpoint
+
+REMEMBERED_PROCESSES = 1024
+
+
+class Callers:
+    """The callers of one proxy."""
+
+    def __init__(self, lane: Lane) -> None:
+        self.lane = lane
+        # By the connection itself: its port may be another account's a moment after it has closed.
+        self._by_connection: WeakKeyDictionary[object, Caller] = WeakKeyDictionary()
+        # A process keeps the folder of its first call, so that a `chdir` does not move its conversation.
+        self._folders: LRUCache[psutil.Process, Path | None] = LRUCache(REMEMBERED_PROCESSES)
+
+    def at(self, connection: object, theirs: tuple[Any, ...], ours: tuple[Any, ...]) -> "Caller":
+        """The caller on a connection that runs between these two socket addresses."""
+        if connection not in self._by_connection:
+            self._by_connection[connection] = Caller(self, (theirs[0], theirs[1]), (ours[0], ours[1]))
+        return self._by_connection[connection]
+
+    def on(self, transport: asyncio.BaseTransport | None) -> "Caller":
+        """The caller on one of asyncio's connections. Raises ConnectionResetError if it has gone already."""
+        if transport is None or not (theirs := transport.get_extra_info("peername")):
+            raise ConnectionResetError
+        return self.at(transport, theirs, transport.get_extra_info("sockname"))
+
+    def folder_of(self, pid: int | None) -> Path | None:
+        """The folder whose project a process's calls belong to. It is the lane's if the process is not known."""
+        if pid is not None:
+            with suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if process not in self._folders:
+                    self._folders[process] = self._folder_now(process)
+                return self._folders[process]
+        return self.lane.project
+
+    def _folder_now(self, process: psutil.Process) -> Path | None:
+        """The launched client works for the launch's project. Any other process works for the one that it is in.
+
+        A client's background service takes jobs from every project, and an orphan may find a new lane on its port.
+        """
+        launched_in = self.lane.project
+        if launched_in and self._is_in_the_foreground(process):
+            return launched_in
+        folder = Path(process.cwd())
+        if launched_in and project_of(folder) == project_of(launched_in):
+            return launched_in
+        # Services and desktop programs are started in the root folder, which is no project.
+        return None if folder == folder.parent else folder
+
+    def _is_in_the_foreground(self, process: psutil.Process) -> bool:
+        """True for the launcher's descendants that have not detached themselves from its session."""
+        launcher = self.lane.launcher
+        if all(parent.pid != launcher for parent in process.parents()):
+            return False
+        return sys.platform == "win32" or os.getsid(process.pid) == os.getsid(launcher)
+
+
+class Caller:
+    """The program at the other end of one connection."""
+
+    def __init__(self, callers: Callers, theirs: Endpoint, ours: Endpoint) -> None:
+        self._callers, self._theirs, self._ours = callers, theirs, ours
+        self._is_local = theirs[0] == ours[0] or is_loopback(theirs[0])
+
+    async def is_owner(self) -> bool:
+        """Whether it runs on this machine under the proxy's own account. False if that cannot be shown."""
+        if sys.platform != "win32" and self._socket:
+            return self._socket.uid == os.geteuid()
+        return await asyncio.shield(self._pid) is not None
+
+    async def folder(self) -> Path | None:
+        """The folder whose project its calls belong to, if there is one."""
+        return await asyncio.shield(self._folder)
+
+    @cached_property
+    def _socket(self) -> peers.Socket | None:
+        return peers.kernels_record(self._theirs, self._ours) if self._is_local else None
+
+    @cached_property
+    def _pid(self) -> asyncio.Task[int | None]:
+        return asyncio.create_task(self._find_pid())
+
+    @cached_property
+    def _folder(self) -> asyncio.Task[Path | None]:
+        return asyncio.create_task(self._find_folder())
+
+    async def _find_pid(self) -> int | None:
+        if self._socket:
+            return peers.recent_holder(self._socket) or await asyncio.to_thread(peers.find_holder, self._socket)
+        if self._is_local:
+            return await asyncio.to_thread(peers.find_own_process, self._theirs, self._ours)
+        return None
+
+    async def _find_folder(self) -> Path | None:
+        return self._callers.folder_of(await self._pid)
