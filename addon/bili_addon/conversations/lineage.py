@@ -54,6 +54,10 @@ class Lineage:
         while len(self._recent) > self._capacity + most_passed:
             self._recent.popitem(last=False)
 
+    def forget(self, key: StateKey) -> bool:
+        """Drop a state from memory. False if it was not there."""
+        return self._recent.get(key.outline, {}).pop(key, None) is not None
+
     def remembered(self, conversation: str) -> Iterator[State]:
         """Newest first."""
         for keys in reversed(self._recent.values()):
