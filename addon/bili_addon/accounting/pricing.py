@@ -1,23 +1,28 @@
 """Pricing each round, as a row of the ledger and a line of the log."""
 
 import logging
-from dataclasses import replace
 
 from bili_addon.accounting.sent import Sent
+from bili_addon.models.catalogue import Rates
 from bili_addon.store.ledger import LedgerRow, Purpose
 from bili_addon.wire.base import Usage
 
 logger = logging.getLogger("bili")
 
 
+def cost(usage: Usage, rates: Rates) -> float:
+    """The price of one request, in dollars."""
+    long_lived = min(usage.written_for_an_hour, usage.written)
+    writes = (usage.written - long_lived) * rates.cache_write + long_lived * rates.cache_write_1h
+    return usage.fresh * rates.input + usage.cached * rates.cache_read + writes + usage.output * rates.output
+
+
 def priced(sent: Sent, purpose: Purpose, usage: Usage, measured: bool) -> LedgerRow:
+    """The row of one request, without what it would have cost the client alone."""
     model, lane = sent.model, sent.lane
     rates = model.rates(usage.prompt)
-    hourly = min(usage.written_for_an_hour, usage.written)
-    output_usd = usage.output * rates.output
-    usd = usage.fresh * rates.input + usage.cached * rates.cache_read + output_usd
-    usd += (usage.written - hourly) * rates.cache_write + hourly * rates.cache_write_1h
-    row = LedgerRow(
+    usd = cost(usage, rates)
+    return LedgerRow(
         conversation=sent.conversation or None,
         run=lane.run,
         lane=lane.name,
@@ -31,13 +36,15 @@ def priced(sent: Sent, purpose: Purpose, usage: Usage, measured: bool) -> Ledger
         measured=measured,
         priced=model.listing.known,
         usd=usd,
-        output_usd=output_usd,
+        output_usd=usage.output * rates.output,
         read_price=rates.cache_read,
+        alone_tokens=usage.prompt if purpose is Purpose.SIDE else 0,
+        alone_usd=usd if purpose is Purpose.SIDE else 0,
     )
-    return replace(row, alone_tokens=usage.prompt, alone_usd=usd) if purpose is Purpose.SIDE else row
 
 
 def log(row: LedgerRow, round_number: int) -> None:
+    """Write a request's usage to the log."""
     prompt = row.fresh + row.cached + row.written
     fold = f" fold={row.fold_step}:{row.fold_before}->{row.fold_after}" if row.fold_step else ""
     logger.info(

@@ -1,31 +1,42 @@
-"""Turning the user's settings and what is known of a model into the terms that the kernel folds on."""
+"""Turning the user's settings and what is known of a model into the limits and prices that the kernel folds on."""
+
+from dataclasses import replace
 
 from bili_addon.fold.limits import Limits, Prices
 from bili_addon.fold.meter import Meter
+from bili_addon.models.catalogue import Rates
+from bili_addon.models.providers import HOUR
 from bili_addon.models.registry import Model
 from bili_addon.wire.base import Wire
 from bili_addon.wire.request import Request
 
-_UNCACHED_CALLS = 4  # in a row, after which we price folds as if there were no cache
-_SHORT_CACHE_SECONDS = 300
 _NEVER = 10**12
 
 
 def limits_for(model: Model, request: Request, static: int, ratio: float, prices: Prices, can_recall: bool) -> Limits:
-    settings, wire = model.settings, request.wire
+    """The limits of one request. `static` is in tokens, and `ratio` in bytes a token."""
+    return limits_of(model, request.wire, request.envelope.output_limit, static, ratio, prices, can_recall)
+
+
+def limits_of(
+    model: Model, wire: Wire, output_limit: int, static: int, ratio: float, prices: Prices, can_recall: bool = True
+) -> Limits:
+    """The same, where there is no request at hand."""
+    settings = model.settings
     wanted = settings.budget.of(model.window) if settings.budget else None
     growth = settings.nudge_growth_tokens
-    if not can_recall:  # so fold only as far as the window demands
+    # Fold only as far as the window demands where nothing could be got back, or where only our own calls would count.
+    if not can_recall or model.counts_requests:
         wanted, growth = wanted or model.window, growth or _NEVER
     return Limits(
         window=model.window,
         static=static,
-        reserve=min(request.envelope.output_limit, model.most_reserved) if wire.reserves_output else 0,
+        reserve=min(output_limit, model.most_reserved) if wire.reserves_output else 0,
         wanted_budget=wanted,
         price_step=min(model.listing.steps, default=None),
         prices=prices,
         bytes_per_token=ratio,
-        binds_thinking=wire.binds_thinking(model.name),
+        binds_thinking=model.binds_thinking and bool(wire.binds_thinking(model.name)),
         pairs_thinking=wire.pairs_thinking,
         pressure_share=settings.max_context_limit,
         # A protected zone is not given up on a guess: the provider will say if it is too much.
@@ -39,10 +50,19 @@ def limits_for(model: Model, request: Request, static: int, ratio: float, prices
     )
 
 
-def prices_for(model: Model, wire: Wire, meter: Meter, cache_seconds: int) -> Prices:
-    rates = model.rates(meter.count.sent_tokens)
-    if meter.cache.uncached >= _UNCACHED_CALLS:
-        return Prices(1, 1, rates.output / rates.input)
-    hourly = cache_seconds > _SHORT_CACHE_SECONDS and not wire.reserves_output
-    write = rates.cache_write_1h if hourly else rates.cache_write
+def prices_of(rates: Rates, long_lived: bool = False) -> Prices:
+    """List prices, in uncached input tokens. `long_lived` says that cache entries are written for an hour or more."""
+    write = rates.cache_write_1h if long_lived else rates.cache_write
     return Prices(rates.cache_read / rates.input, write / rates.input, rates.output / rates.input)
+
+
+def prices_for(model: Model, wire: Wire, meter: Meter, asked_cache_seconds: int | None) -> Prices:
+    """The prices that this conversation really pays: a resent token costs a write whenever the cache misses."""
+    long_lived = (asked_cache_seconds or 0) >= HOUR and (not wire.reserves_output or asked_cache_seconds != HOUR)
+    listed = prices_of(model.rates(meter.count.sent_tokens), long_lived)
+    hit_rate, seen = meter.cache.hit_rate, model.experience
+    write = listed.write if hit_rate else 1  # with no cache, nothing is written to one
+    prices = replace(listed, read=hit_rate * listed.read + (1 - hit_rate) * write, write=write)
+    if seen.summary_read is None:
+        return prices
+    return replace(prices, summary_read=seen.summary_read / seen.summary_yield, summary_tokens=seen.summary_tokens)

@@ -1,75 +1,112 @@
 """What is known of the model behind a call: its window, with where that figure comes from, and its prices."""
 
 import asyncio
-import json
 import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
-from typing import Any
-from urllib.parse import urlsplit
 
-import aiohttp
+import msgspec
 from cachetools import LRUCache
 
 from bili_addon.config import Compress
-from bili_addon.models import catalogue
+from bili_addon.models import catalogue, names, probes, providers
 from bili_addon.models.catalogue import Listing, Rates
-from bili_addon.store import windows
+from bili_addon.models.experience import Experience
+from bili_addon.models.names import ModelName
+from bili_addon.models.providers import HOUR, Provider, Quota
+from bili_addon.store import facts, windows
 from bili_addon.store.codec import storable
 from bili_addon.store.database import StoreError
 from bili_addon.store.workers import Store
 from bili_addon.transport.addresses import is_private
 from bili_addon.transport.call import Call
-from bili_addon.transport.upstream import Upstream, UpstreamError, whole_body
+from bili_addon.transport.upstream import Upstream
 from bili_addon.wire import caller
-from bili_addon.wire.base import MISSHAPEN
 
 DEFAULT_WINDOW = 128_000
-_PROBE_SECONDS = 2
+CLAUDE_CACHE_SECONDS = 300
 _LOCAL_RECHECK_SECONDS = 60  # a local server may load the model later, or be restarted with another window
 _MOST_MODELS = 256
+_EXPERIENCE = "usage of {}"  # the name of a model's fact in the store
 
 
 class Source(StrEnum):
-    """Of a window's size."""
+    """Where the size of a window comes from."""
 
     OVERFLOW = "overflow error"
+    TRUNCATION = "the server silently truncated larger requests"
     PROVIDER = "provider"
     REQUEST = "request"
     TABLE = "price table"
+    RELATIVE = "a related model in the price table"
     DEFAULT = "default"
     SETTING = "your setting"
 
 
 @dataclass(frozen=True)
 class Model:
-    name: str
+    """One model at one host, under the user's settings."""
+
+    name: str  # as the client asked for it
     upstream: str
     listing: Listing
     settings: Compress
     window: int
     source: Source
     single_slot: bool = False
+    provider: Provider = Provider()
+    experience: Experience = Experience()
+
+    @staticmethod
+    def from_tables(name: str, url: str, settings: Compress) -> "Model":
+        """The model as it is known before any call, with no store and no question to the provider."""
+        return _model(("", name), _Known(url, catalogue.lookup(name, url)), settings)
+
+    @property
+    def name_parts(self) -> ModelName:
+        """The name of the model that really answers, as far as that is known."""
+        name = names.parse(self.experience.served_as or self.name)
+        is_an_alias = name.family == "claude" and not self.provider.serves_claude
+        return names.parse("") if is_an_alias else name
 
     @property
     def guessed(self) -> bool:
+        """Whether nothing at all is known of the window."""
         return self.source is Source.DEFAULT
 
     @property
     def most_reserved(self) -> int:
-        """Of the window, for the reply."""
+        """The most of the window that is kept for the reply."""
         return int(self.window * self.settings.output_headroom_max_pct)
 
     @property
     def usual_bytes_per_token(self) -> float:
-        older = any(version in self.name for version in ("-3", "4-0", "4-1", "4-2", "4-5", "4-6", "4.5", "4.6"))
-        if "claude" in self.name:
-            return 2.8 if older else 2.3
-        return 2.8 if "gemini" in self.name else 3.3
+        return self.name_parts.bytes_per_token
+
+    @property
+    def binds_thinking(self) -> bool:
+        """Whether this host refuses the model's thinking once anything before it has changed."""
+        return self.name_parts.binds_thinking and self.provider.checks_thinking
+
+    @property
+    def counts_requests(self) -> bool:
+        """Whether each request of ours uses up the user's quota, however small it is."""
+        return self.provider.quota is Quota.EVERY_REQUEST
+
+    def expected_cache_seconds(self, asked: int | None) -> int:
+        """The life that the cache is said to have. `asked` is what the request asks for, if it does."""
+        usual = CLAUDE_CACHE_SECONDS if self.name_parts.family == "claude" else HOUR
+        return self.provider.cache_seconds or asked or usual
+
+    def cache_seconds(self, asked: int | None) -> int:
+        """How long after the start of a request its cache entry is gone, by what has been seen so far."""
+        return self.experience.cache_seconds(self.expected_cache_seconds(asked))
 
     def rates(self, prompt_tokens: int) -> Rates:
+        """The rates of a request of this size, with the user's own ratios if there are any."""
         rates = self.listing.rates(prompt_tokens)
         if profile := self.settings.price_profile:
             write = rates.input * profile.w
@@ -78,104 +115,127 @@ class Model:
 
 
 @dataclass(frozen=True)
-class _Facts:
+class _Known:
+    """What this process knows of a model, whatever the settings."""
+
+    url: str
     listing: Listing
-    declared: int | None = None
-    single_slot: bool = False
+    answer: probes.Answer = probes.Answer()
+    experience: Experience = Experience()
     suspected: int | None = None  # from a refusal that gave no number; not worth keeping past this process
-    expires: float = math.inf
+    expires: float = math.inf  # when a local server is to be asked again
 
 
 class Models:
+    """Finds out about each model once, and takes in what errors and usage reports teach later."""
+
     def __init__(self, store: Store, upstream: Upstream) -> None:
         self._store = store
         self._upstream = upstream
-        self._facts: LRUCache[tuple[str, str], _Facts] = LRUCache(_MOST_MODELS)
+        self._known: LRUCache[tuple[str, str], _Known] = LRUCache(_MOST_MODELS)
 
     async def describe(self, call: Call, name: str, settings: Compress) -> Model:
-        asked = caller.declared_window(call.headers)
+        """The model that a call asks for."""
+        asked = caller.declared_window(call.headers) if providers.at(call.url).serves_claude else None
         key = (call.provider + " (long context)" * bool(asked), storable(name))
-        facts = self._facts.get(key)
-        if facts is None or facts.expires < time.monotonic():
-            facts = replace(await self._research(call, name), suspected=facts.suspected if facts else None)
-            self._facts[key] = facts
+        known = self._known.get(key)
+        if known is None:
+            known = self._known[key] = await self._research(call, key)
+        elif known.expires < time.monotonic():
+            known = self._known[key] = await self._probed(call, name, known)
         learned = None
         with suppress(StoreError):
             learned = self._store.peek(lambda db: windows.learned(db, *key))
-        candidates = (
-            (facts.suspected, Source.OVERFLOW),
-            # A local server is asked again now and then, so its own word is the newer.
-            (facts.declared if facts.expires < math.inf else None, Source.PROVIDER),
-            (learned, Source.OVERFLOW),
-            (facts.declared, Source.PROVIDER),
-            (asked, Source.REQUEST),
-            (facts.listing.window, Source.TABLE),
-            (DEFAULT_WINDOW, Source.DEFAULT),
-        )
-        window, source = next((tokens, source) for tokens, source in candidates if tokens)
-        if settings.model_context_limit:
-            window, source = settings.model_context_limit.of(window), Source.SETTING
-        return Model(key[1], key[0], facts.listing, settings, window, source, facts.single_slot)
+        return _model(key, known, settings, learned, asked)
 
     def learn(self, model: Model, limit: int, stated: bool) -> Model:
+        """Take in an overflow. `stated` says that the error gave the limit; otherwise it is the refused size."""
         key = (model.upstream, model.name)
-        if facts := self._facts.get(key):
-            self._facts[key] = replace(facts, suspected=None if stated and self._store.healthy else limit)
+        if known := self._known.get(key):
+            self._known[key] = replace(known, suspected=None if stated and self._store.healthy else limit)
         if stated:
             self._store.write_later(lambda db: windows.learn(db, *key, limit))
         return replace(model, window=min(limit, model.window), source=Source.OVERFLOW)
 
     def accepted(self, model: Model, prompt_tokens: int) -> None:
-        """A larger request that succeeds disproves what an error taught."""
+        """Take in a request that was answered. One larger than a learned window disproves it."""
+        if prompt_tokens <= model.window:
+            return
         key = (model.upstream, model.name)
-        if model.source is Source.OVERFLOW and prompt_tokens > model.window and (facts := self._facts.get(key)):
-            self._facts[key] = replace(facts, suspected=None)
+        if model.source is Source.OVERFLOW and (known := self._known.get(key)):
+            self._known[key] = replace(known, suspected=None)
             self._store.write_later(lambda db: windows.forget(db, *key))
+        elif model.source is Source.TRUNCATION:
+            self.note(model, lambda seen: replace(seen, truncates_above=prompt_tokens))
 
-    async def _research(self, call: Call, name: str) -> _Facts:
-        listing = await asyncio.to_thread(catalogue.lookup, name, call.url.partition("?")[0])
-        # A probe carries the client's key, so only the path is ever changed.
-        base, chat, _ = urlsplit(call.url).path.rpartition("/chat/completions")
-        if listing.window or not chat:
-            return _Facts(listing)
+    def answered_by(self, model: Model, reply_names: str) -> Model:
+        """Take in the name that a reply gives. A deployment or an alias is then priced as the model behind it."""
+        known = self._known.get((model.upstream, model.name))
+        if not known or not reply_names:
+            return model
+        served_as = storable(reply_names) if _is_another_model(model.name, reply_names, known.url) else ""
+        if served_as == model.experience.served_as:
+            return model
+        listing = catalogue.lookup(served_as or model.name, known.url)
+        self._known[model.upstream, model.name] = replace(known, listing=listing)
+        return replace(self.note(model, lambda seen: replace(seen, served_as=served_as)), listing=listing)
+
+    def note(self, model: Model, change: Callable[[Experience], Experience]) -> Model:
+        """Change what has been seen of a model, for later calls and later launches."""
+        key = (model.upstream, model.name)
+        known = self._known.get(key)
+        experience = change(known.experience if known else model.experience)
+        if known:
+            self._known[key] = replace(known, experience=experience)
+        self._store.write_later(lambda db: facts.put(db, key[0], _EXPERIENCE.format(key[1]), asdict(experience)))
+        return replace(model, experience=experience)
+
+    async def _research(self, call: Call, key: tuple[str, str]) -> _Known:
+        (upstream, name), url, experience = key, call.url.partition("?")[0], Experience()
+        with suppress(StoreError, msgspec.ValidationError):
+            stored = await self._store.read(lambda db: facts.get(db, upstream, _EXPERIENCE.format(name)))
+            experience = msgspec.convert(stored or {}, Experience)
+        listing = await asyncio.to_thread(catalogue.lookup, experience.served_as or name, url)
+        known = _Known(url, listing, experience=experience)
+        return known if listing.window else await self._probed(call, name, known)
+
+    async def _probed(self, call: Call, name: str, known: _Known) -> _Known:
+        answer = await probes.ask(self._upstream, call, name)
         if not is_private(call.url):
-            return _Facts(listing, _listed_window(await self._get(call, f"{base}/models"), name))
-        root = base.removesuffix("/v1")
-        listed, llama, ollama = await asyncio.gather(
-            *(self._get(call, path) for path in (f"{base}/models", f"{root}/props", f"{root}/api/ps"))
-        )
-        window = _field(llama, "default_generation_settings", "n_ctx") or _listed_window(ollama, name)
-        single_slot = _field(llama, "total_slots") == 1 or _field(ollama, "models") is not None
-        expires = time.monotonic() + _LOCAL_RECHECK_SECONDS * (1 if window or not single_slot else 0)
-        return _Facts(listing, _size(window) or _listed_window(listed, name), single_slot, expires=expires)
-
-    async def _get(self, call: Call, path: str) -> Any:
-        url = urlsplit(call.url)._replace(path=path, query="").geturl()
-        headers = call.headers.copy()
-        for name in ("Content-Type", "Content-Encoding", "Accept"):
-            headers.popall(name, None)
-        with suppress(UpstreamError, aiohttp.ClientError, TimeoutError, ValueError, RecursionError):
-            probe = replace(call, method="GET", url=url, headers=headers, body=b"")
-            async with asyncio.timeout(_PROBE_SECONDS), self._upstream.send(probe) as response:
-                return json.loads(await whole_body(response)) if response.status == 200 else None
-        return None
+            return replace(known, answer=answer)
+        not_yet_loaded = answer.single_slot and not answer.window
+        return replace(known, answer=answer, expires=0 if not_yet_loaded else time.monotonic() + _LOCAL_RECHECK_SECONDS)
 
 
-def _field(value: Any, *path: str) -> Any:
-    with suppress(*MISSHAPEN):
-        for key in path:
-            value = value[key]
-        return value
-    return None
+def _model(
+    key: tuple[str, str], known: _Known, settings: Compress, learned: int | None = None, asked: int | None = None
+) -> Model:
+    """The model, with its window from the best source. `learned` is from an error, and `asked` from a header."""
+    is_local = known.expires < math.inf
+    candidates = (
+        (known.suspected, Source.OVERFLOW),
+        (known.experience.truncation_limit(time.time()), Source.TRUNCATION),
+        # A local server is asked again now and then, so its own word is the newer.
+        (known.answer.window if is_local else None, Source.PROVIDER),
+        (learned, Source.OVERFLOW),
+        (known.answer.window, Source.PROVIDER),
+        (asked, Source.REQUEST),
+        (known.listing.window, Source.TABLE),
+        (known.listing.related_window, Source.RELATIVE),
+        (DEFAULT_WINDOW, Source.DEFAULT),
+    )
+    window, source = next((tokens, source) for tokens, source in candidates if tokens)
+    if settings.model_context_limit:
+        window, source = settings.model_context_limit.of(window), Source.SETTING
+    provider, single_slot = providers.at(known.url), known.answer.single_slot
+    return Model(key[1], key[0], known.listing, settings, window, source, single_slot, provider, known.experience)
 
 
-def _size(value: Any) -> int | None:
-    return value if isinstance(value, int) and value > 0 else None
-
-
-def _listed_window(listing: Any, name: str) -> int | None:
-    with suppress(*MISSHAPEN):
-        for entry in listing.get("data") or listing["models"]:
-            if (entry.get("id") or entry["name"]) in (name, f"{name}:latest"):
-                return _size(entry.get("max_model_len") or entry.get("context_length") or entry.get("context_window"))
-    return None
+def _is_another_model(asked: str, answered: str, url: str) -> bool:
+    """Whether a reply's name tells more than the request's: it is of another family, or only it has a price."""
+    if asked == answered:
+        return False
+    family = names.parse(answered).family
+    if family and family != names.parse(asked).family:
+        return True
+    return not catalogue.lookup(asked, url).known and catalogue.lookup(answered, url).known
