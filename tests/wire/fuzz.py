@@ -15,7 +15,7 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from bili_addon.fold import standing, summary, tools
+from bili_addon.fold import retention, summary, tools
 from bili_addon.fold.arguments import Refused, arguments_of
 from bili_addon.fold.history import Kind, Part
 from bili_addon.fold.limits import Limits
@@ -110,8 +110,8 @@ def requests(chance):
     wire.forces_a_tool(fields)
     cut = chance.randint(1, max(len(history) - 1, 1))
     shown = VIEW.shown(len(history))
-    needed = list(standing.turns(history, shown, LIMITS, optional=False))
-    needed += standing.callers(history, shown, [*needed, *range(cut, len(history))])
+    needed = list(retention.turns(history, shown, LIMITS, optional=False))
+    needed += retention.callers(history, shown, [*needed, *range(cut, len(history))])
     kept = tuple(sorted(turn for turn in set(needed) if 0 < turn < cut))
     view = replace(VIEW, cut=cut, kept=kept, bare=chance.choice((0, len(history))))
     view = replace(view, head=(Section(Holds.BLOCK, "Summary.", 1),) if cut > 1 else ())
