@@ -17,6 +17,14 @@ def install_secret() -> str:
     return secret
 
 
+def dashboard_key(secret: str, run: str) -> tuple[str, str]:
+    """What the dashboard keeps in the browser in place of the secret, since the port's next user could read it there.
+
+    Neither half is of use to another account: the first dies with this run, and the second counts only from the owner.
+    """
+    return launch_password(secret, f"dashboard {run}"), launch_password(secret, "dashboard")
+
+
 def launch_password(secret: str, run: str) -> str:
     """The password in a launched client's proxy URL. It opens that launch's proxy, and none of its endpoints.
 

@@ -4,6 +4,8 @@
 |---|---|---|---|
 | The owner's account, on a loopback bind | yes | yes | with the secret |
 | Anyone else | with the secret or the launch's password | with the secret | with the secret |
+
+Under `/__bili/`, the dashboard's key stands in for the secret: see `dashboard_key`.
 """
 
 import asyncio
@@ -15,13 +17,14 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from bili_addon.lane import Lane
-from bili_addon.secret import SECRET_HEADER, launch_password
+from bili_addon.secret import SECRET_HEADER, dashboard_key, launch_password
 from bili_addon.transport.addresses import is_loopback
 from bili_addon.transport.callers import Callers
 from bili_addon.transport.replies import error_reply
 
 # These hold no conversation text and change nothing, so the owner needs no secret for them.
-OPEN_PATHS = frozenset({"/__bili/health", "/__bili/status", "/__bili/stats"})
+OPEN_PATHS = frozenset({"/__bili/health", "/__bili/status", "/__bili/stats", "/__bili/line"})
+KEY_PATH = "/__bili/key"
 # The dashboard's own files hold no data. A browser cannot send the secret for them, and under WSL is not the owner's.
 PAGE_PATHS, PAGE_ASSETS = ("/", "/__bili/"), "/assets/"
 
@@ -35,6 +38,7 @@ class Access:
         self._callers = callers
         self._secret = secret.encode()
         self._passwords = (self._secret, launch_password(secret, callers.lane.run).encode())
+        self._dashboard_key = dashboard_key(secret, callers.lane.run)
 
     @property
     def whom_it_serves(self) -> str:
@@ -46,8 +50,11 @@ class Access:
     @web.middleware
     async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         """Apply the rules to every request for one of our own paths."""
-        refusal = await self.refusal(request)
-        return error_reply(*refusal) if refusal else await handler(request)
+        if refusal := await self.refusal(request):
+            return error_reply(*refusal)
+        if request.path == KEY_PATH:
+            return web.json_response({"key": ".".join(self._dashboard_key)}, headers={"Cache-Control": "no-store"})
+        return await handler(request)
 
     async def refusal(self, request: web.BaseRequest) -> tuple[int, str] | None:
         """The status and reason with which a request is turned away, if it is."""
@@ -57,6 +64,8 @@ class Access:
         if hmac.compare_digest(offered.encode(errors="replace"), self._secret):
             return None
         if not self._exposed and (path in PAGE_PATHS or path.startswith(PAGE_ASSETS)):
+            return None
+        if path.startswith("/__bili/") and await self._is_dashboard_key(offered, request.transport):
             return None
         needs_secret = f"this needs the install's secret in the {SECRET_HEADER} header"
         if path.startswith("/__bili/") and path not in OPEN_PATHS:
@@ -74,6 +83,13 @@ class Access:
         if any(hmac.compare_digest(offered, password) for password in self._passwords):
             return True
         return await self._is_trusted(connection)
+
+    async def _is_dashboard_key(self, offered: str, connection: asyncio.BaseTransport | None) -> bool:
+        for_this_run, _, for_the_owner = offered.encode(errors="replace").partition(b".")
+        if hmac.compare_digest(for_this_run, self._dashboard_key[0].encode()):
+            return True
+        is_the_owners = hmac.compare_digest(for_the_owner, self._dashboard_key[1].encode())
+        return is_the_owners and await self._is_trusted(connection)
 
     async def _is_trusted(self, connection: asyncio.BaseTransport | None) -> bool:
         return not self._exposed and await self._callers.on(connection).is_owner()
