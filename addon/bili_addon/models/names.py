@@ -51,6 +51,12 @@ class ModelName:
         return self.is_claude(5, 1)
 
     @property
+    def keeps_thinking(self) -> bool:
+        """Whether earlier thinking stays in the context when a user message follows it."""
+        first_keeping = (4, 5) if "opus" in self.words else (4, 6)
+        return self.is_claude(*first_keeping) or self.is_gpt(5)
+
+    @property
     def bytes_per_token(self) -> float:
         """The usual ratio on source code, which serves until usage reports give a better one."""
         if self.is_claude(4, 7):

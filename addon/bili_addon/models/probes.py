@@ -28,6 +28,9 @@ class Answer:
     single_slot: bool = False  # the server works on one request at a time
 
 
+NO_ANSWER = Answer()
+
+
 async def ask(upstream: Upstream, call: Call, model: str) -> Answer:
     """What the server behind `call` says of the model. A server that says nothing in time gives an empty answer."""
 
@@ -42,7 +45,7 @@ async def ask(upstream: Upstream, call: Call, model: str) -> Answer:
     elif openai := _OPENAI_CALL.fullmatch(path):
         base, page = openai[1], f"{openai[1]}/models"
     else:
-        return Answer()
+        return NO_ANSWER
     if not is_private(call.url):
         described = await get(page)
         return Answer(_window_in(described) or _window_in(_entry(described, model)))

@@ -27,6 +27,7 @@ class Provider:
     quota: Quota = Quota.TOKENS
 
 
+GATEWAY = Provider()
 _OWN_MODELS_ONLY = (
     *("aliyuncs.com", "bigmodel.cn", "fireworks.ai", "kimi.ai", "kimi.com", "meta.ai", "minimax.io", "minimaxi.com"),
     *("modelscope.cn", "moonshot.ai", "moonshot.cn", "ollama.com", "qwen.ai", "qwencloudapi.com", "siliconflow.cn"),
@@ -46,4 +47,4 @@ _BY_DOMAIN = {
 def at(url: str) -> Provider:
     """The provider that a URL leads to."""
     host = urlsplit(url).hostname or ""
-    return next((provider for domain, provider in _BY_DOMAIN.items() if covers([domain], host)), Provider())
+    return next((provider for domain, provider in _BY_DOMAIN.items() if covers([domain], host)), GATEWAY)

@@ -30,6 +30,7 @@ DEFAULT_WINDOW = 128_000
 CLAUDE_CACHE_SECONDS = 300
 _LOCAL_RECHECK_SECONDS = 60  # a local server may load the model later, or be restarted with another window
 _MOST_MODELS = 256
+_NO_EXPERIENCE = Experience()
 _EXPERIENCE = "usage of {}"  # the name of a model's fact in the store
 
 
@@ -57,8 +58,8 @@ class Model:
     window: int
     source: Source
     single_slot: bool = False
-    provider: Provider = Provider()
-    experience: Experience = Experience()
+    provider: Provider = providers.GATEWAY
+    experience: Experience = _NO_EXPERIENCE
 
     @staticmethod
     def from_tables(name: str, url: str, settings: Compress) -> "Model":
@@ -120,8 +121,8 @@ class _Known:
 
     url: str
     listing: Listing
-    answer: probes.Answer = probes.Answer()
-    experience: Experience = Experience()
+    answer: probes.Answer = probes.NO_ANSWER
+    experience: Experience = _NO_EXPERIENCE
     suspected: int | None = None  # from a refusal that gave no number; not worth keeping past this process
     expires: float = math.inf  # when a local server is to be asked again
 
@@ -191,7 +192,7 @@ class Models:
         return replace(model, experience=experience)
 
     async def _research(self, call: Call, key: tuple[str, str]) -> _Known:
-        (upstream, name), url, experience = key, call.url.partition("?")[0], Experience()
+        (upstream, name), url, experience = key, call.url.partition("?")[0], _NO_EXPERIENCE
         with suppress(StoreError, msgspec.ValidationError):
             stored = await self._store.read(lambda db: facts.get(db, upstream, _EXPERIENCE.format(name)))
             experience = msgspec.convert(stored or {}, Experience)
