@@ -5,7 +5,7 @@ Both are frozen: a step takes a state and returns a new one.
 """
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 
@@ -123,6 +123,8 @@ class CallState:
     miss_cause: Cause  # why the cache will probably miss, if it will
     output_limit: int | None = None  # in place of the client's
     summary_request: SummaryRequest | None = None  # to be made once this call has been answered
+    idle_request: SummaryRequest | None = None  # to be made if no call follows before the cache dies
+    decision: str = ""  # why this call is folded, or is not
     repeated_call: str = ""  # what the model keeps calling, if it is in a loop
     transcript_of: State | None = None  # the conversation that this request holds flattened into one text
 
@@ -138,13 +140,34 @@ class CallState:
         context, ratio = self.context, self._bytes_per_token
         static = int((context.fixed_bytes + self.view.turn_bytes(context.history, 0)) / ratio)
         prices = prices_for(self.model, context.wire, self.meter, context.cache_seconds)
-        return limits_for(self.model, context.request, static, ratio, prices, can_recall=bool(self.view.tools))
+        limits = limits_for(self.model, context.request, static, ratio, prices, can_recall=bool(self.view.tools))
+        return replace(limits, binds_thinking=False) if self.meter.fallback.keeps_thinking else limits
 
     @property
     def cold(self) -> bool:
         """Whether the provider has no cache of this conversation."""
         first_sight = not self.context.earlier.meter.turns and len(self.context.history) > 1
         return first_sight or self.miss_cause in (Cause.EXPIRY, Cause.MODEL)
+
+    @property
+    def paused(self) -> bool:
+        """Whether nothing new is to be tried, because the provider has lately refused a change of ours."""
+        return len(self.context.history) < self.meter.fallback.paused_until
+
+    @property
+    def sent_as_written(self) -> bool:
+        """Whether the client's own bytes go upstream."""
+        view = self.view
+        unchanged = not (view.tools or view.head or view.patches or view.bare or view.cut > 1 or self.output_limit)
+        return unchanged and (self.paused or self.context.role is Role.STANDALONE)
+
+    def without_thinking_before(self, turn: int) -> "CallState":
+        """The state whose requests, the one for a summary too, leave out the thinking of the turns before this one."""
+        now, when_idle = (
+            request and replace(request, view=replace(request.view, bare=turn))
+            for request in (self.summary_request, self.idle_request)
+        )
+        return replace(self, view=replace(self.view, bare=turn), summary_request=now, idle_request=when_idle)
 
     def nbytes(self, extras: Extras = PLAIN) -> int:
         return self.context.bytes_of(self.view) + rounds_bytes(extras.rounds)

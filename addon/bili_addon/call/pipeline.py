@@ -8,6 +8,7 @@ upstream: with the last good view, or as it came.
 """
 
 import asyncio
+import logging
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
@@ -21,13 +22,13 @@ from bili_addon.call.client_compaction import with_short_transcript
 from bili_addon.call.client_stream import ClientStream
 from bili_addon.call.commit import commit
 from bili_addon.call.context import CallState, Role
+from bili_addon.call.last_request import LastRequests
 from bili_addon.call.outgoing import upstream_call
 from bili_addon.call.reader import Reader
 from bili_addon.call.record import record_of, status_of
-from bili_addon.call.recovery import Recovery
+from bili_addon.call.recovery import Recovery, Retries
 from bili_addon.call.resolve import Resolver
-from bili_addon.call.rounds import Outcome
-from bili_addon.call.summaries import start_summary
+from bili_addon.call.summaries import start_summary, take_stock
 from bili_addon.call.tool_answers import ToolAnswers
 from bili_addon.call.tool_loop import ToolLoop
 from bili_addon.config import Config
@@ -56,6 +57,8 @@ from bili_addon.wire.fingerprint import reply_key
 from bili_addon.wire.render import Extras
 from bili_addon.wire.responses.ids import ResponseIds
 
+logger = logging.getLogger("bili")
+
 _NOT_FOLDED = "kept a request from being folded"
 
 
@@ -71,10 +74,11 @@ class Pipeline:
         self._succession = Succession(self._store, lineage)
         self._resolver = Resolver(config, lane, lineage, self._succession, activity.warn)
         self._recorder = Recorder(self._store, lineage, config.sessions.max)
-        self._recovery = Recovery(self._store, self._recorder, self._succession, self._models)
         self._jobs = SummaryJobs(self._store)
+        self._recovery = Recovery(self._store, self._recorder, self._succession, self._models, self._jobs, activity)
         self._continuations = Continuations()
         self._response_ids = ResponseIds()
+        self._last_requests = LastRequests(self._store)
 
     async def serve(self, call: Call, request: web.BaseRequest) -> web.StreamResponse:
         """Answer one request of a client's."""
@@ -123,26 +127,30 @@ class Pipeline:
             if not state.view.patches:
                 self._activity.passed(SIDE_REQUEST)
             return state
-        if caller.counts_tokens(context.call.url):
+        if caller.counts_tokens(context.call.url) or state.paused:
             return state
+        if context.adds_a_turn:
+            state = take_stock(state, self._jobs)
         state = await planning.calibrated(state)
         state = await notices.with_lost_task(state, self._store)
         plan = await planning.plan(state, self._store, self._jobs, self._config.network.preflight_hold_ms / 1000)
         state = await commit(state, plan, self._store, self._recorder, new_turn=context.adds_a_turn)
+        logger.debug("[sess=%s] [decision] %s", context.conversation, plan.reason)
+        if state.view.folds == plan.view.folds:  # it is not if the store would not take the fold
+            state = replace(state, decision=plan.reason, idle_request=plan.idle_ask)
         return planning.with_usual_output_limit(state)
 
     async def _converse(self, state: CallState, outgoing: Call, request: web.BaseRequest) -> web.StreamResponse:
         """Run the upstream rounds while streaming the reply to the client, and record how they ended."""
         context = state.context
-        if state.model.single_slot:
-            self._jobs.give_way(state.model)
         silence_seconds = self._config.network.stream_keep_alive_ms / 1000
         client = ClientStream(request, context.wire.splicer(context.tools), silence_seconds)
-        answers = ToolAnswers(self._store)
-        loop = ToolLoop(state, client, self._upstream, self._continuations, answers, self._retry, self._bill)
+        answers, retries = ToolAnswers(self._store), Retries(self._recovery, state)
+        loop = ToolLoop(state, client, self._upstream, self._continuations, answers, retries, self._bill)
         recorded = False
         try:
-            ending = await loop.run(outgoing)
+            with self._jobs.giving_way(state.model):
+                ending = await loop.run(outgoing)
             # The client may call again the moment that it has the reply, perhaps on a restarted proxy. Most calls can
             # go on from the state before this one. Where the next cannot, the reply's end waits for the store.
             if loop.answered and (loop.hidden_rounds or context.known_only_by_its_reply):
@@ -175,6 +183,8 @@ class Pipeline:
                     state = replace(state, view=state.view.with_patch(len(context.history), patch))
                 state = start_summary(state, volunteered, self._jobs, self._upstream, self._store)
             record = replace(record_of(state, reply, status=status_of(state)), answer=answer)
+            if loop.sent:
+                self._last_requests.note(state, loop.sent, record.state.tip)
             if context.named:  # with no id, an answer that the user pastes must not join two conversations
                 self._succession.expect_handover(answer, record.state, named=True)
             return self._recorder.save_later(record, loop.rows)
@@ -186,13 +196,6 @@ class Pipeline:
         saw_a_history = context.role is Role.ASIDE and context.earlier.meter.turns
         if summarised := state.transcript_of or (context.earlier if saw_a_history else None):
             self._succession.expect_handover(answer, summarised, context.named)
-
-    async def _retry(self, state: CallState, outcome: Outcome, mid_reply: bool) -> CallState | None:
-        if outcome.status == 429:
-            self._jobs.throttled(state.model)
-        with faults.contained(self._activity, "kept a refused request from being retried"):
-            return await self._recovery.mended(state, outcome.status, outcome.refusal, mid_reply)
-        return None
 
     def _bill(
         self, state: CallState, reply: Reply | None, extras: Extras, number: int
@@ -218,6 +221,7 @@ class Pipeline:
 
     async def caught_up(self) -> None:
         """Wait briefly until the store has what the calls so far have written."""
+        await self._last_requests.flush()
         await self._store.caught_up()
 
     async def finish_summaries(self) -> None:
@@ -226,6 +230,7 @@ class Pipeline:
 
     async def close(self) -> None:
         await self._jobs.close()
+        await self._last_requests.close()
         with suppress(StoreError):
             await self._store.close()
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from bili_addon.call import fallback
 from bili_addon.call.context import CallState
 from bili_addon.conversations.saving import Record, turn_key
 from bili_addon.fold.history import Kind
@@ -61,5 +62,7 @@ def status_of(state: CallState) -> Status:
         pack=view.pack.name,
         summary_failures=meter.summaries.failures,
         loop=state.repeated_call,
+        decision=state.decision,
+        fallback=fallback.status(state),
         needs_compaction=bool(view.folds) and raw_tokens > state.limits.pressure,
     )

@@ -1,55 +1,197 @@
-"""Changing a request that the provider has refused for a reason that we know: a signature, or its size."""
+"""What to send after the provider has refused a round.
 
-from dataclasses import replace
+A refusal that we understand is mended: a signature by dropping thinking, an overflow by folding. After any other, the
+simpler forms of `fallback.py` are tried in turn, down to the client's own bytes. If those are refused too, the client
+gets the provider's answer to them, and what the call had stored is taken back.
+"""
 
+import json
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field, replace
+
+from cachetools import TTLCache
+
+from bili_addon.call import fallback, faults
 from bili_addon.call.client_compaction import with_short_transcript
 from bili_addon.call.commit import commit
 from bili_addon.call.context import CallState, Role
+from bili_addon.call.fallback import Form
+from bili_addon.call.record import record_of
+from bili_addon.call.resolve import with_our_tools
+from bili_addon.call.rounds import Outcome
+from bili_addon.activity import Activity
 from bili_addon.conversations.saving import Recorder
 from bili_addon.conversations.succession import Succession
+from bili_addon.conversations.summary_jobs import SummaryJobs
 from bili_addon.fold import emergency, policy
 from bili_addon.fold.policy import Plan, Step
 from bili_addon.models.registry import Models
 from bili_addon.store.ledger import Cause
 from bili_addon.store.workers import Store
 from bili_addon.wire import errors
+from bili_addon.wire.errors import Blame
 
+_MOST_MENDS = 4  # for one form of the request
 _AFTER_OVERFLOW = 0.75  # of the size that was refused
+_AFTER_UNKNOWN_OVERFLOW = (0.7, 0.5, 0.4)  # each of the size before it
 _CLEAR_OF_STATIC = 1.2  # a refusal that gives no number, of a request that no fold could shrink, teaches nothing
+_UNCLEAR_ERRORS_TOLERATED = 2  # for one history, before the request is suspected
 
 
+@dataclass(frozen=True)
 class Recovery:
-    def __init__(self, store: Store, recorder: Recorder, succession: Succession, models: Models) -> None:
-        self._store = store
-        self._recorder = recorder
-        self._succession = succession
-        self._models = models
+    """What the retries of all calls share."""
 
-    async def mended(self, state: CallState, status: int, refusal: str, mid_reply: bool) -> CallState | None:
+    store: Store
+    recorder: Recorder
+    succession: Succession
+    models: Models
+    jobs: SummaryJobs
+    activity: Activity
+    unclear_errors: TTLCache[bytes, int] = field(default_factory=lambda: TTLCache(256, ttl=600))  # by history
+
+
+class Retries:
+    """The retries of one client call."""
+
+    def __init__(self, recovery: Recovery, planned: CallState) -> None:
+        self._shared = recovery
+        self._planned = planned
+        self._mends = 0
+        self._gave_way = False
+        self._forms: AsyncIterator[CallState | None] | None = None  # those not yet tried, once a refusal is not known
+        self._latest: Outcome | None = None
+        self._verdict: Outcome | None = None  # the provider's answer to the client's own bytes
+        self._too_large = 0  # tokens of the smallest request whose refusal may have been an overflow
+
+    async def after(self, state: CallState, outcome: Outcome, mid_reply: bool) -> CallState | None:
         """A state that the provider may accept, or None. `mid_reply` says that hidden rounds follow the history."""
+        self._latest = outcome
+        with faults.contained(self._shared.activity, "kept a refused request from being retried"):
+            if outcome.status == 429:
+                return state if await self._give_way(state) else None
+            if self._mends < _MOST_MENDS and (mended := await self._mended(state, outcome, mid_reply)):
+                self._mends += 1
+                return mended
+            if self._blames_the_request(state, outcome):
+                return await self._simpler(state, outcome, mid_reply)
+        return None
+
+    def accepted(self, state: CallState) -> CallState:
+        """Take note that the provider has accepted this state's request."""
+        if self._forms is None:
+            return fallback.after_acceptance(state)
+        self._forms, record = None, state.meter.fallback
+        if record != self._planned.meter.fallback:
+            self._shared.activity.warn(fallback.what_happened(record.form))
+        if record.form == Form.SMALLER and self._too_large:
+            return replace(state, model=self._shared.models.learn(state.model, self._too_large, stated=False))
+        return state
+
+    def refused(self, outcome: Outcome) -> Outcome:
+        """The error for the client once nothing more is to be tried. A refused call leaves no state behind."""
+        context = self._planned.context
+        if _blame(outcome) is Blame.PROVIDER:
+            return outcome
+        if context.role is not Role.STANDALONE:
+            self._shared.recorder.retract(record_of(self._planned))
+        verdict = self._verdict or outcome
+        if verdict.streamed and verdict is not outcome:  # its stream is gone, so its error is sent as a new event
+            return replace(verdict, broken=json.loads(verdict.refusal))
+        return verdict
+
+    async def _give_way(self, state: CallState) -> bool:
+        """Stop our summary calls to a provider that throttles. True if they may have been the cause."""
+        stopped = await self._shared.jobs.throttled(state.model)
+        retry, self._gave_way = stopped and not self._gave_way, True
+        return retry
+
+    def _blames_the_request(self, state: CallState, outcome: Outcome) -> bool:
+        blame = _blame(outcome)
+        if blame is not Blame.UNCLEAR or self._forms:
+            return blame is not Blame.PROVIDER
+        counts, history = self._shared.unclear_errors, state.context.history.spans[-1].hash
+        counts[history] = counts.get(history, 0) + 1
+        return counts[history] > _UNCLEAR_ERRORS_TOLERATED
+
+    async def _simpler(self, state: CallState, outcome: Outcome, mid_reply: bool) -> CallState | None:
+        self._mends = 0
+        self._forms = self._forms or self._simpler_forms(state, outcome, mid_reply)
+        async for form in self._forms:
+            if form:
+                return form
+        return None
+
+    async def _simpler_forms(
+        self, refused: CallState, outcome: Outcome, mid_reply: bool
+    ) -> AsyncIterator[CallState | None]:
+        """Each form in turn, or None for one that would change nothing. It goes on only when the last was refused."""
+        if refused.sent_as_written:
+            return
+        context = refused.context
+        if context.role is Role.STANDALONE:
+            yield fallback.as_sent(refused)
+            return
+        yield fallback.with_thinking(refused)
+        known_overflow = bool(errors.overflow(outcome.status, outcome.refusal))
+        if not mid_reply and not known_overflow:
+            yield fallback.last_accepted(refused)
+        # A smaller view drops turns that have no summary, so with no sign of an overflow it is the last resort.
+        may_be_overflow = errors.speaks_of_length(outcome.refusal) and not known_overflow
+        if may_be_overflow:
+            async for shrunk in self._ever_smaller(refused, _AFTER_UNKNOWN_OVERFLOW, teaches=True):
+                yield shrunk
+        yield fallback.as_sent(refused)
+        # After what may be an outage, an overflow of the unfolded history would make the client compact for nothing.
+        unclear = _blame(outcome) is Blame.UNCLEAR
+        self._verdict = outcome if unclear else self._latest
+        if self._verdict and self._verdict.refusal != outcome.refusal:
+            yield fallback.without_tools(refused)
+        if not (may_be_overflow or known_overflow or unclear):
+            helped_before = refused.meter.fallback.form == Form.SMALLER
+            async for shrunk in self._ever_smaller(refused, _AFTER_UNKNOWN_OVERFLOW[:1], teaches=helped_before):
+                yield shrunk
+
+    async def _ever_smaller(
+        self, state: CallState, shares: tuple[float, ...], teaches: bool
+    ) -> AsyncIterator[CallState]:
+        """The state folded to each share of its size in turn. If it `teaches`, success bounds the window."""
+        for share in shares:
+            size = state.tokens()
+            plan = policy.fit(state.plan_input(), int(size * share))
+            if plan.view is state.view or size < state.limits.static * _CLEAR_OF_STATIC:
+                return
+            state = await commit(state, plan, self._shared.store, self._shared.recorder, new_turn=False)
+            self._too_large = size if teaches else 0
+            yield fallback.smaller(state)
+
+    async def _mended(self, state: CallState, outcome: Outcome, mid_reply: bool) -> CallState | None:
+        """The state without the cause of a refusal that we understand. None for any other."""
         context = state.context
         turns = len(context.history) + mid_reply
-        if (
-            errors.refuses_signature(status, refusal)
-            and context.role is not Role.STANDALONE
-            and state.view.bare < turns
-        ):
-            return _without_thinking(state, turns)
-        overflow = errors.overflow(status, refusal)
-        if not overflow or _is_quoted(state, overflow) or not self._store.healthy:
+        if errors.refuses_signature(outcome.status, outcome.refusal):
+            can_drop_more = context.role is not Role.STANDALONE and state.view.bare < turns
+            return replace(state.without_thinking_before(turns), miss_cause=Cause.SIGNATURE) if can_drop_more else None
+        overflow = errors.overflow(outcome.status, outcome.refusal)
+        if not overflow or _is_quoted(state, overflow) or not self._shared.store.healthy:
             return None
+        if state.meter.fallback.form == Form.AS_SENT and state.paused:
+            if self._forms:
+                return None
+            # Standing aside no longer works, and what a fold removes must be recallable.
+            state = fallback.resumed(state, with_our_tools(state.view, context.request, state.model))
         smaller = await self._after_overflow(state, overflow)
         if smaller.view == state.view and smaller.output_limit == state.output_limit:
             return None
         if mid_reply and smaller.view is not state.view and smaller.view.bare == len(context.history):
-            return replace(smaller, view=replace(smaller.view, bare=turns))
+            return smaller.without_thinking_before(turns)
         return smaller
 
     async def _after_overflow(self, refused: CallState, overflow: errors.Overflow) -> CallState:
         state, context = self._taught_by(refused, overflow), refused.context
         limit = min(int(state.tokens() * _AFTER_OVERFLOW), state.limits.pressure)
         if context.role is Role.STANDALONE:
-            shortened = await with_short_transcript(state, self._succession, limit)
+            shortened = await with_short_transcript(state, self._shared.succession, limit)
             return shortened if shortened.view.patches else refused
         if state.output_limit != refused.output_limit:
             return state
@@ -57,7 +199,7 @@ class Recovery:
         plan = plan or policy.fit(state.plan_input(), limit)
         if plan.view is state.view:
             return state
-        return await commit(state, plan, self._store, self._recorder, new_turn=False)
+        return await commit(state, plan, self._shared.store, self._shared.recorder, new_turn=False)
 
     def _taught_by(self, state: CallState, overflow: errors.Overflow) -> CallState:
         """The state with what an overflow error tells of the request's size, the window and the output limit."""
@@ -67,7 +209,7 @@ class Recovery:
             state = replace(state, meter=replace(state.meter, count=count))
         could_shrink = size > state.limits.static * _CLEAR_OF_STATIC
         if not overflow.in_bytes and (overflow.limit or could_shrink):
-            model = self._models.learn(state.model, overflow.limit or size, stated=bool(overflow.limit))
+            model = self._shared.models.learn(state.model, overflow.limit or size, stated=bool(overflow.limit))
             state = replace(state, model=model)
         asked, reserve = state.output_limit or request.envelope.output_limit, state.model.most_reserved
         if overflow.counts_output and asked > reserve > request.wire.least_output(request.envelope.fields):
@@ -75,11 +217,12 @@ class Recovery:
         return state
 
 
-def _without_thinking(state: CallState, turns: int) -> CallState:
-    request = state.summary_request
-    if request:
-        request = replace(request, view=replace(request.view, bare=turns))
-    return replace(state, view=replace(state.view, bare=turns), miss_cause=Cause.SIGNATURE, summary_request=request)
+def _blame(outcome: Outcome) -> Blame:
+    """A reply that we merely cannot read has been paid for, and is no refusal."""
+    answered = outcome.status == 200 and not outcome.streamed
+    if answered and not (isinstance(outcome.body, dict) and outcome.body.get("error")):
+        return Blame.PROVIDER
+    return errors.blame(outcome.status, outcome.refusal)
 
 
 def _is_quoted(state: CallState, overflow: errors.Overflow) -> bool:

@@ -46,8 +46,8 @@ class Resolver:
             return CallContext(call, request, self._lane, role, bool(named), nobody)
         if earlier is None:
             earlier = await self._succession.begin(history, named, self._first_view(call, request, model))
-        elif not earlier.view.tools and (ours := _our_tools(earlier.view.pack, request)):
-            earlier = replace(earlier, view=_after_new_prefix(replace(earlier.view, tools=ours), model, request))
+        elif len(history) >= earlier.meter.for_model(model.name).fallback.paused_until:
+            earlier = replace(earlier, view=with_our_tools(earlier.view, request, model))
         history.number_from(earlier.base_ref)
         return CallContext(call, request, self._lane, role, bool(named), earlier)
 
@@ -71,6 +71,13 @@ class Resolver:
         if pack.guide:
             view = view.with_notice(0, pack.guide)
         return _after_new_prefix(view, model, request)
+
+
+def with_our_tools(view: View, request: Request, model: Model) -> View:
+    """The view with our tools, if it has none so far and the request has room for them."""
+    if view.tools or not (ours := _our_tools(view.pack, request)):
+        return view
+    return _after_new_prefix(replace(view, tools=ours), model, request)
 
 
 def _our_tools(pack: Pack, request: Request) -> tuple[Tool, ...]:

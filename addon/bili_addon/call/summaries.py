@@ -1,8 +1,10 @@
 """The summary call: the request that was just answered, sent again with an instruction at its end."""
 
 import secrets
+import time
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from bili_addon.call import billing, rounds
 from bili_addon.call.context import CallState
@@ -18,6 +20,21 @@ from bili_addon.store.workers import Store
 from bili_addon.transport.upstream import Upstream
 from bili_addon.wire.render import Extras
 
+_SHARE_OF_CACHE_LIFE = 0.85
+
+
+def take_stock(state: CallState, jobs: SummaryJobs) -> CallState:
+    """The state as a new turn begins: it no longer awaits a summary that we have stopped, and may ask again."""
+    schedule = state.meter.summaries
+    if not jobs.pending(schedule.idle_job):
+        jobs.stop(schedule.idle_job)
+    if not schedule.asked:
+        return state
+    # A server with one slot caches one prompt. The request after this call will match it, and the older one will not.
+    if state.model.single_slot and state.tokens() <= state.limits.pressure:
+        jobs.stop(schedule.asked)
+    return _scheduled(state, asked="") if jobs.was_stopped(schedule.asked) else state
+
 
 def start_summary(
     state: CallState, volunteered: PendingSummary | None, jobs: SummaryJobs, upstream: Upstream, store: Store
@@ -26,20 +43,35 @@ def start_summary(
 
     The new state names the job, so that the conversation's next call finds its answer.
     """
-    context, name = state.context, secrets.token_hex(8)
+    context = state.context
+    request = state.summary_request or state.idle_request
+    if not volunteered and not (request and _may_ask(state, jobs)):
+        return state
+    name = secrets.token_hex(8)
     if volunteered:
         jobs.keep(name, context.conversation, volunteered)
-    elif (request := state.summary_request) and _may_ask(state, jobs):
-        jobs.start(name, context.conversation, state.model, partial(_summarise, state, request, jobs, upstream, store))
-    else:
-        return state
-    schedule = replace(state.meter.summaries, asked=name, checkpoint_at=len(context.history))
-    return replace(state, meter=replace(state.meter, summaries=schedule))
+    elif request:
+        write = partial(_summarise, state, request, jobs, upstream, store)
+        if request is state.idle_request:
+            jobs.start(name, context.conversation, state.model, write, _seconds_until_idle(state))
+            return _scheduled(state, idle_job=name)
+        jobs.start(name, context.conversation, state.model, write)
+    return _scheduled(state, asked=name, checkpoint_at=len(context.history))
+
+
+def _scheduled(state: CallState, **changes: Any) -> CallState:
+    return replace(state, meter=replace(state.meter, summaries=replace(state.meter.summaries, **changes)))
 
 
 def _may_ask(state: CallState, jobs: SummaryJobs) -> bool:
     request = state.context.request
-    return not jobs.is_throttled(state.model) and not request.wire.forces_a_tool(request.envelope.fields)
+    return jobs.has_room(state.model) and not request.wire.forces_a_tool(request.envelope.fields)
+
+
+def _seconds_until_idle(state: CallState) -> float:
+    """How long to wait for another call before the cache is used for a summary. Its life began with the request."""
+    context = state.context
+    return max(context.at + context.cache_seconds * _SHARE_OF_CACHE_LIFE - time.time(), 1)
 
 
 async def _summarise(
@@ -52,7 +84,7 @@ async def _summarise(
     call = await upstream_call(replace(state, view=request.view), extras)
     outcome = await rounds.exchange(upstream, call, wire, wire.splicer(()))
     if outcome.status == 429:
-        jobs.throttled(state.model)
+        await jobs.throttled(state.model)
     if not outcome.reply:
         raise Refused(f"the provider answered {outcome.status}")
     row = billing.bill_summary(state, outcome.reply)

@@ -4,7 +4,7 @@ The client sees one reply, without our calls. The rounds that it did not see are
 """
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -13,6 +13,7 @@ from multidict import CIMultiDict
 from bili_addon.call.client_stream import ClientStream
 from bili_addon.call.context import CallState, Role
 from bili_addon.call.outgoing import upstream_call
+from bili_addon.call.recovery import Retries
 from bili_addon.call.rounds import Outcome, exchange, parts_of
 from bili_addon.call.tool_answers import ToolAnswers
 from bili_addon.fold.history import Json, Kind
@@ -23,13 +24,10 @@ from bili_addon.transport.upstream import Upstream, UpstreamError
 from bili_addon.wire import errors
 from bili_addon.wire.base import MISSHAPEN, Reply, dump
 from bili_addon.wire.continuations import Continuations
-from bili_addon.wire.render import Extras
+from bili_addon.wire.render import PLAIN, Extras
 
-MAX_RETRIES = 4
 _STUCK = {"message": "bili: the model kept calling the context tools and gave no answer"}
 
-type Retry = Callable[[CallState, Outcome, bool], Awaitable[CallState | None]]
-"""Given a refused round and whether it was in mid-reply, the state to try next."""
 type Bill = Callable[[CallState, Reply | None, Extras, int], tuple[CallState, LedgerRow | None]]
 
 
@@ -50,18 +48,20 @@ class ToolLoop:
         upstream: Upstream,
         continuations: Continuations,
         answers: ToolAnswers,
-        retry: Retry,
+        retries: Retries,
         bill: Bill,
     ) -> None:
         self.state = state
         self.answered = False  # the model finished its reply
+        self.sent: Call | None = None  # the newest request that the provider accepted
         self.rows: list[LedgerRow] = []
         self.bodies: list[Json] = []  # of the rounds, as they would have come unstreamed
         self._wire = state.context.wire
         self._client, self._upstream, self._continuations = client, upstream, continuations
-        self._answers, self._retry, self._bill_round = answers, retry, bill
+        self._answers, self._retries, self._bill_round = answers, retries, bill
         progress = continuations.resumed_by(state.context.request)
         self._extras, self._begun = progress.extras, list(progress.begun)
+        self._set_aside = PLAIN  # the hidden rounds, while a form without our tools is being tried
         self.visible = list(progress.visible)  # the parts of the reply that the client gets
         self._last_reply: Reply | None = None
         self._unbilled_from: int | None = None  # how much had been emitted when a round not yet billed began
@@ -106,27 +106,34 @@ class ToolLoop:
 
     async def _round(self, call: Call) -> Outcome:
         """One round. A refusal is retried in another form, as long as the client has seen nothing of it."""
-        for attempt in range(MAX_RETRIES + 1):
+        while True:
             self._unbilled_from = emitted = self._client.emitted
             outcome = await exchange(self._upstream, call, self._wire, self._client.splicer, self._client)
-            unseen = emitted == self._client.emitted
-            if not (outcome.refusal and unseen and attempt < MAX_RETRIES and await self._recovers(outcome)):
-                break
+            if not outcome.refusal or emitted != self._client.emitted:
+                self.state, self.sent = self._retries.accepted(self.state), call
+                return outcome
+            if not await self._recovers(outcome):
+                return self._retries.refused(outcome)
             self._client.discard_comments()
             if self.bodies:
                 self._client.splicer.begin_round()
             else:
                 self._client.splicer = self._wire.splicer(self.state.context.tools)
             call = await upstream_call(self.state, self._extras)
-        return outcome
 
     async def _recovers(self, outcome: Outcome) -> bool:
+        """Change the next attempt at a refused round. False if nothing is left to try."""
         if self._extras.forbid_tools and errors.refuses_tool_choice(outcome.status, outcome.refusal):
             self._extras = replace(self._extras, forbid_tools=False)
             return True
-        state = await self._retry(self.state, outcome, bool(self.bodies))
-        self.state = state or self.state
-        return state is not None
+        state = await self._retries.after(self.state, outcome, mid_reply=bool(self.hidden_rounds))
+        if state is None:
+            return False
+        if state.context.tools != self.state.context.tools:
+            # A form without our tools goes without the rounds that called them.
+            self._extras, self._set_aside = self._set_aside, self._extras
+        self.state = state
+        return True
 
     def _follow_continuation(self, outcome: Outcome) -> None:
         """Join a resumed reply to its beginning, and remember it if the provider has left it unfinished again."""
@@ -168,8 +175,9 @@ class ToolLoop:
         self.answered = True
         if outcome.streamed:
             return Ending(outcome.headers, self._client.splicer.ending())
-        if self.hidden_rounds:
-            return Ending(outcome.headers, dump(self._wire.merged(self.bodies, ours)))
+        if rounds := self.hidden_rounds or self._set_aside.rounds:
+            called = {answer.tool for round_ in rounds for answer in round_.answers}
+            return Ending(outcome.headers, dump(self._wire.merged(self.bodies, {*ours, *called})))
         return Ending(outcome.headers, outcome.raw)
 
     def _failure(self, outcome: Outcome) -> Ending:

@@ -51,6 +51,10 @@ class Compress(Section):
     auto_recall: kind.Switch = setting(True, "Attach folded lines about what a new user message names")
     loop_watch: kind.Switch = setting(True, "Tell the model when it is repeating itself")
     restate_every: kind.Positive = setting(12, "State pins and rules again after this many calls; 1 is every call")
+    dormant_tools: kind.Switch = setting(
+        True, "Declare large tools that have long been unused in short, until one is called", "BILI_DORMANT_TOOLS"
+    )
+    awake_tools: kind.Names = setting((), "Tools that are never dormant")
     price_profile: PriceProfile | None = None
 
     @model_validator(mode="after")

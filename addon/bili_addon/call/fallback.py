@@ -1,0 +1,125 @@
+"""The simpler forms of a request, and how long a conversation keeps to the one that worked.
+
+Some of what we believe about providers is wrong. When one refuses a request that we changed and we do not know why,
+`recovery.py` tries these forms in turn. Each is an ordinary state with a simpler view, so it is sent, billed, stored and
+shown like any other. Once one is accepted, nothing new is tried for a while, and for twice as long after each refusal.
+"""
+
+from dataclasses import replace
+from enum import StrEnum
+
+from bili_addon.call.context import CallState
+from bili_addon.fold.meter import FallbackRecord, SummarySchedule
+from bili_addon.fold.view import TurnPatch, View
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 8, 512  # calls
+
+
+class Form(StrEnum):
+    """The values are stored."""
+
+    WITH_THINKING = "thinking"
+    LAST_ACCEPTED = "accepted"
+    SMALLER = "smaller"
+    AS_SENT = "as sent"
+    WITHOUT_TOOLS = "no tools"
+
+
+_WHAT_WORKED = {
+    Form.WITH_THINKING: "with the model's thinking kept",
+    Form.LAST_ACCEPTED: "without bili's newest changes",
+    Form.SMALLER: "once it was made smaller",
+    Form.AS_SENT: "as the client wrote it",
+    Form.WITHOUT_TOOLS: "without bili's tools",
+}
+
+
+def with_thinking(refused: CallState) -> CallState | None:
+    """The same view with all of the history's thinking. None if it has that already."""
+    if not refused.view.bare:
+        return None
+    return _in_form(refused.without_thinking_before(0), Form.WITH_THINKING, keeps_thinking=True)
+
+
+def last_accepted(refused: CallState) -> CallState | None:
+    """The view of the previous call, with the new turns after it.
+
+    If that is what was refused and it holds folds, it is sent once more as it is: the next form gives up its summaries,
+    which one passing error must not cost.
+    """
+    first = CallState.first(refused.context, refused.model)
+    if first.view == refused.view and not refused.output_limit:
+        return refused if refused.view.folds else None
+    return _paused(replace(first, prior_ratio=refused.prior_ratio), Form.LAST_ACCEPTED)
+
+
+def smaller(shrunk: CallState) -> CallState:
+    """A state that has just been made smaller, marked as such."""
+    return _in_form(shrunk, Form.SMALLER)
+
+
+def as_sent(refused: CallState) -> CallState:
+    """The client's own bytes. Folding later starts afresh, since the view may be what was refused."""
+    view = View(refused.view.pack, (), next_block=refused.view.next_block)
+    meter = replace(refused.meter, summaries=SummarySchedule(), unbilled_fold=None)
+    return _paused(_with_tools_of(replace(refused, meter=meter, output_limit=None), view), Form.AS_SENT)
+
+
+def without_tools(refused: CallState) -> CallState | None:
+    """The folded view with nothing of ours but its text, for a history that is too long to go as it was sent."""
+    view = refused.view
+    if not (view.folds and view.tools):
+        return None
+    patches = {turn: TurnPatch(patch.edits) for turn, patch in view.patches.items() if patch.edits}
+    return _paused(_with_tools_of(refused, replace(view, tools=(), patches=patches)), Form.WITHOUT_TOOLS)
+
+
+def resumed(state: CallState, view: View) -> CallState:
+    """The state with its pause ended early, under `view`."""
+    return _with_record(_with_tools_of(state, view), replace(state.meter.fallback, paused_until=0))
+
+
+def after_acceptance(state: CallState) -> CallState:
+    """The state after a call that needed no fallback. An accepted fold shows that the trouble is over."""
+    record = state.meter.fallback
+    if not record.form or state.view.folds <= state.context.earlier.view.folds:
+        return state
+    return _with_record(state, FallbackRecord(keeps_thinking=record.keeps_thinking))
+
+
+def what_happened(form: str) -> str:
+    return f"the provider refused a request that bili had changed, and accepted it {_WHAT_WORKED[Form(form)]}"
+
+
+def status(state: CallState) -> str:
+    """For the user: what was done about a refusal, and when folding is tried again. Empty if there was none."""
+    record = state.meter.fallback
+    if not record.form:
+        return ""
+    calls_left = record.paused_until - len(state.context.history)
+    outlook = f"; folding is tried again in {calls_left} calls" if calls_left > 0 else ""
+    return what_happened(record.form) + outlook
+
+
+def _with_tools_of(state: CallState, view: View) -> CallState:
+    """The state under a view with other tools. The context, which knows the request's tools, changes with it."""
+    context = replace(state.context, earlier=replace(state.context.earlier, view=view))
+    return replace(state, context=context, view=view)
+
+
+def _paused(state: CallState, form: Form) -> CallState:
+    refusals = state.meter.fallback.refusals
+    calls = min(_FIRST_PAUSE << min(refusals, _LONGEST_PAUSE.bit_length()), _LONGEST_PAUSE)
+    record = replace(
+        state.meter.fallback, form=form.value, refusals=refusals + 1, paused_until=len(state.context.history) + calls
+    )
+    return replace(_with_record(state, record), summary_request=None, idle_request=None)
+
+
+def _in_form(state: CallState, form: Form, keeps_thinking: bool = False) -> CallState:
+    record = state.meter.fallback
+    return _with_record(state, replace(record, form=form.value, keeps_thinking=keeps_thinking or record.keeps_thinking))
+
+
+def _with_record(state: CallState, record: FallbackRecord) -> CallState:
+    return replace(state, meter=replace(state.meter, fallback=record))
