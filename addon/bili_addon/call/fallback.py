@@ -1,8 +1,8 @@
 """The simpler forms of a request, and how long a conversation keeps to the one that worked.
 
 Some of what we believe about providers is wrong. When one refuses a request that we changed and we do not know why,
-`recovery.py` tries these forms in turn. Each is an ordinary state with a simpler view, so it is sent, billed, stored and
-shown like any other. Once one is accepted, nothing new is tried for a while, and for twice as long after each refusal.
+`recovery.py` tries these forms in turn. Each is an ordinary state with a simpler view, so it is sent, billed, stored
+and shown like any other. Once one is accepted, nothing new is tried for a while: twice as long after each refusal.
 """
 
 from dataclasses import replace

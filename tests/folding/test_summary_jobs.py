@@ -1,0 +1,65 @@
+"""Summary calls give way to the user's own."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from bili_addon.conversations.summary_jobs import MOST_AT_ONCE
+from tests.mock import Reply, summarise
+from tests.proxy import wait_for
+
+
+def held_summaries(rig):
+    """Summaries are answered only once the returned event is set."""
+    release = threading.Event()
+    rig.summary = lambda prompt: replace(summarise(prompt), gate=release)
+    return release
+
+
+def work_until_asked(rig, agent=None):
+    asked = len(rig.summaries)
+    while len(rig.summaries) == asked:
+        rig.step(agent=agent)
+        assert len(rig.prompts) < 200
+
+
+def test_many_agents_start_only_a_few_summaries_at_once(rig_for):
+    rig = rig_for("chat")
+    release = held_summaries(rig)
+    agents = [rig.new_agent(session=f"{rig.name}-{number}") for number in range(MOST_AT_ONCE + 3)]
+    for agent in agents:
+        agent.tell(f"Review part {agent.session}.")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda agent: rig.work(18, agent), agents))
+    running = len(rig.summaries)
+    release.set()
+    assert running == MOST_AT_ONCE
+
+
+def test_a_call_that_our_summary_got_throttled_is_sent_again_without_it(rig_for, protocol):
+    rig = rig_for(protocol)
+    release = held_summaries(rig)
+    work_until_asked(rig)
+    assert rig.step(Reply(status=429), Reply("Fine.")).text == "Fine."
+    wait_for(lambda: rig.summaries[0].hung_up)
+    release.set()
+
+
+def test_a_server_with_one_slot_writes_the_summary_in_a_pause_however_often_it_was_interrupted(rig_for, own_proxy):
+    rig = rig_for("chat", own_proxy, model="local")
+    rig.provider.pages["/props"] = {"total_slots": 1, "default_generation_settings": {"n_ctx": 40_000}}
+    release = held_summaries(rig)
+    rig.work(16)
+    for interruptions in range(3):
+        wait_for(lambda interruptions=interruptions: len(rig.summaries) > interruptions)
+        rig.step()
+    wait_for(lambda: len(rig.summaries) > 3)
+    title = rig.new_agent(session=None, tools=None)
+    title.tell("Give this a title.")
+    asked = len(rig.summaries)
+    rig.step(Reply("A title"), agent=title)
+    wait_for(lambda: len(rig.summaries) > asked)
+    release.set()
+    wait_for(lambda: rig.summaries[-1].usage)
+    wait_for(lambda: rig.step() and "[Summary b" in rig.prompts[-1].text)
+    assert all(prompt.hung_up for prompt in rig.summaries[:asked])
