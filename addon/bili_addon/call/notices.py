@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bili_addon.call.archive import consult
 from bili_addon.call.context import CallState, Role
-from bili_addon.fold import recall, steering
+from bili_addon.fold import loops, recall, steering
 from bili_addon.fold.history import Kind
 from bili_addon.store import pins
 from bili_addon.store.database import StoreError
@@ -30,7 +30,7 @@ async def with_notices(state: CallState, store: Store, new_turn: bool, folded: b
 async def with_lost_task(state: CallState, store: Store) -> CallState:
     """The state with the first user message put back, which some clients drop when they resume a long session."""
     context, view = state.context, state.view
-    if state.miss_cause is not Cause.PREFIX or not view.folds or context.history[0].of(Kind.SAID):
+    if state.miss_cause is not Cause.PREFIX or not view.folds or view.log or context.history[0].of(Kind.SAID):
         return state
     with suppress(StoreError):
         opening = await store.read(lambda db: Originals(db, context.earlier.tip).at([0]))
@@ -41,8 +41,9 @@ async def with_lost_task(state: CallState, store: Store) -> CallState:
 
 
 def _with_loop_notice(state: CallState) -> CallState:
+    """The state with what the loop watch has found, for the model and for the user's status."""
     history = state.context.history
-    if not (loop := steering.loop(history)):
+    if not (loop := loops.find(history)):
         return state
     view = state.view.with_notice(len(history) - 1, loop.notice) if loop.notice else state.view
     return replace(state, view=view, repeated_call=loop.call)
@@ -66,10 +67,13 @@ async def _with_recall(state: CallState, store: Store) -> CallState:
 
 
 def _with_rules(state: CallState, store: Store, folded: bool) -> CallState:
-    context, rules = state.context, state.view.rules
+    """The state with the pins and rules stated, if that is due. While the store fails, the last known pins hold."""
+    context, standing = state.context, {rule.text for rule in state.view.standing}
+    pinned = tuple(rule for rule in state.view.rules if rule not in standing)
     with suppress(StoreError):
-        rules = tuple(pin.text for pin in store.peek(lambda db: pins.holding_in(db, context.call.folder)))
-    view, record = steering.with_rules(context.history, state.view, state.meter.notices, rules, folded)
+        pinned = tuple(pin.text for pin in store.peek(lambda db: pins.holding_in(db, context.call.folder)))
+    every = state.model.settings.restate_every
+    view, record = steering.with_rules(context.history, state.view, state.meter.notices, pinned, folded, every)
     if view is state.view:
         return state
     return replace(state, view=view, meter=replace(state.meter, notices=record))

@@ -38,11 +38,11 @@ def identify(
         return Identity(client.name, is_subagent=session.is_subagent, is_aside=session.is_aside)
     agent, parent = session.agent, None
     if session.parent_key:
-        parent = _conversation(session.parent_key)
+        parent = conversation_of(session.parent_key)
     elif session.is_subagent:
-        agent, parent = agent or opening_hash.hex(), _conversation(key)
+        agent, parent = agent or opening_hash.hex(), conversation_of(key)
     resumable = session.resumable or session.parent_key or session.key
-    return Identity(client.name, _conversation(key, agent), resumable, parent, session.is_subagent, session.is_aside)
+    return Identity(client.name, conversation_of(key, agent), resumable, parent, session.is_subagent, session.is_aside)
 
 
 def conversation_id(fields: Json, headers: Mapping[str, str], session_header: str, opening_hash: bytes) -> str | None:
@@ -70,5 +70,6 @@ def _declared_key(sent: Sent) -> str:
     return next(filter(None, keys), "")
 
 
-def _conversation(key: str, agent: str = "") -> str:
+def conversation_of(key: str, agent: str = "") -> str:
+    """The id of the conversation that a session, or one of its sub-agents, is stored as."""
     return blake2b(encode(json.dumps([key, agent])), digest_size=6).hexdigest()

@@ -44,6 +44,7 @@ class Action:
 
     @property
     def locator(self) -> str:
+        """The subject, with the lines if only a stretch of a file was read."""
         return f"{self.subject} lines {self.lines}" if self.subject == self.path and self.lines else self.subject
 
 
@@ -58,9 +59,20 @@ class TaskChange:
 
 
 def reads_as_refusal(result: str) -> bool:
-    """By its first word about the outcome: a change that was made may go on to list errors in the code."""
-    outcome = _OUTCOME.search(_PATH.sub("", _CODE.split(result[:300])[0]))
+    """Whether a result's first word about the outcome is a refusal. A change that was made may go on to list errors."""
+    outcome = _first_outcome(result)
     return bool(outcome and outcome["refusal"])
+
+
+def reads_as_success(result: str) -> bool:
+    """Whether a result says that the call worked. One in other words is neither this nor a refusal."""
+    outcome = _first_outcome(result)
+    return bool(outcome and not outcome["refusal"])
+
+
+def _first_outcome(result: str) -> re.Match[str] | None:
+    before_any_code = _CODE.split(result[:300])[0]
+    return _OUTCOME.search(_PATH.sub("", before_any_code))
 
 
 def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -80,6 +92,6 @@ def file_name(path: str) -> str:
 
 
 def same_file(one: str, other: str) -> bool:
-    """Agents mix absolute and relative paths."""
+    """Whether two paths can name one file, since agents mix absolute and relative ones."""
     short, long = sorted((one.removeprefix("./"), other.removeprefix("./")), key=len)
     return bool(short) and (short == long or long.endswith("/" + short))

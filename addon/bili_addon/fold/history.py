@@ -8,7 +8,7 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Protocol
 
-from bili_addon.fold.actions import Action, Verb, leaves, reads_as_refusal
+from bili_addon.fold.actions import Action, Verb, leaves, reads_as_refusal, reads_as_success
 from bili_addon.fold.dialect import Dialect, Origin
 
 type Json = dict[str, Any]
@@ -42,6 +42,8 @@ class Media:
 
 @dataclass
 class Part:
+    """One block of a message: a text, a call, a result. Its field names are part of the stored format."""
+
     kind: Kind
     text: str = ""
     call_id: str = ""
@@ -79,6 +81,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Exchange:
+    """A tool call and its result."""
+
     call: Part
     result: Part
     action: Action
@@ -91,9 +95,14 @@ class Exchange:
 
     @cached_property
     def failed(self) -> bool:
-        """Only some protocols flag a failure, and a change that was refused must never be shown as made."""
+        """Whether the result is flagged as an error, or refuses a change in words: only some protocols have a flag."""
         changes = self.action.verb in (Verb.WRITE, Verb.EDIT) and not self.action.by_shell
         return self.result.failed or (changes and reads_as_refusal(self.result.text))
+
+    @cached_property
+    def confirmed(self) -> bool:
+        """Whether the result says that the call worked. Where neither this nor `failed` holds, nothing is known."""
+        return not self.failed and reads_as_success(self.result.text)
 
 
 class Speaker(Enum):
@@ -162,7 +171,7 @@ class Turn:
 
     @cached_property
     def late_results(self) -> list[Part]:
-        """Of calls that were made in earlier turns."""
+        """The results of calls that were made in earlier turns."""
         made = {part.call_id for part in self.of(Kind.CALL)}
         return [part for part in self.of(Kind.RESULT) if part.call_id not in made]
 
@@ -185,7 +194,7 @@ class Turn:
 
     @cached_property
     def memo(self) -> dict[Hashable, Any]:
-        """For what higher layers would otherwise work out from this turn at every call."""
+        """A cache for what higher layers would otherwise work out from this turn at every call."""
         return {}
 
     def of(self, *kinds: Kind) -> list[Part]:
@@ -199,6 +208,9 @@ class History(Protocol):
 
     def ref_at(self, index: int, /) -> int:
         """The first ref of a turn; one past the last turn, the next free ref."""
+
+    def bytes_before(self, index: int, /) -> int:
+        """The size of all turns before this one."""
 
 
 def _in_results(turn: Turn) -> Iterator[Utterance]:
@@ -237,7 +249,7 @@ def _speaker(part: Part, in_doubt: bool) -> Speaker:
 
 
 def encode(text: str) -> bytes:
-    """JavaScript clients send halves of surrogate pairs; inside JSON, this writes them back as they came."""
+    """UTF-8. Half a surrogate pair, as JavaScript clients send, becomes the escape that it had in their JSON."""
     return text.encode("utf-8", "backslashreplace")
 
 
