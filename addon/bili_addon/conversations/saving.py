@@ -2,7 +2,7 @@
 
 import sqlite3
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import blake2b
 
@@ -85,6 +85,16 @@ class Recorder:
         # What waits for a failing store must be small. A request can be tens of megabytes, and comes again anyway.
         light = partial(self._save_without_turns, record.state, record.conversation)
         return self._store.write_eventually(partial(_with_rows, whole, rows), partial(_with_rows, light, rows))
+
+    def retract(self, record: Record) -> None:
+        """Take back what `save_now` stored for a call that the provider then refused."""
+        key, earlier = record.state.key, record.earlier
+        if not self._lineage.forget(key):
+            return
+        self._store.write_eventually(lambda db: states.remove(db, key))
+        if earlier.key == key:  # the call was a retry, and its state took the place of the first attempt's
+            self._lineage.remember(earlier, earlier)
+            self._store.write_eventually(partial(self._save, replace(record, state=earlier)))
 
     def _save(self, record: Record, db: sqlite3.Connection) -> None:
         turn = record.save_turns(db)

@@ -74,6 +74,13 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX conversations_by_parent ON conversations (parent)",
         "CREATE INDEX branches_by_conversation ON branches (conversation)",
         "CREATE INDEX branches_by_parent ON branches (parent_turn)",
+        """CREATE TABLE tool_uses (
+            client TEXT NOT NULL, name TEXT NOT NULL,
+            tokens INTEGER NOT NULL, dormant_tokens INTEGER NOT NULL, declared_at REAL NOT NULL,
+            calls INTEGER NOT NULL, dormant_calls INTEGER NOT NULL, idle_calls INTEGER NOT NULL,
+            uses INTEGER NOT NULL, used_at REAL NOT NULL, usd REAL NOT NULL, saved_usd REAL NOT NULL,
+            PRIMARY KEY (client, name)
+        ) WITHOUT ROWID""",
         """CREATE TABLE facts (
             subject TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (subject, name)
         ) WITHOUT ROWID""",

@@ -70,6 +70,17 @@ def save(db: sqlite3.Connection, state: State, view_key: bytes) -> int:
     return db.execute(insert, (*row, state.tip, view_key, codec.pack(records.meter_record(state.meter)))).lastrowid or 0
 
 
+def remove(db: sqlite3.Connection, key: StateKey) -> None:
+    """Delete a state. If it was its conversation's newest, the one before it takes its place."""
+    select = "SELECT id FROM states WHERE conversation = ? AND outline = ? AND hash = ? AND reply = ?"
+    for (number,) in db.execute(select, (key.conversation, key.outline, key.hash, key.reply)).fetchall():
+        db.execute("DELETE FROM states WHERE id = ?", (number,))
+        newest = "SELECT max(id) FROM states WHERE conversation = ?1"
+        db.execute(
+            f"UPDATE conversations SET state = ({newest}) WHERE id = ?1 AND state = ?2", (key.conversation, number)
+        )
+
+
 def keys_after(db: sqlite3.Connection, outline: bytes) -> dict[StateKey, int]:
     """The states after a history with this outline, oldest first."""
     select = "SELECT id, conversation, outline, hash, reply FROM states WHERE outline = ? ORDER BY id"
