@@ -42,7 +42,8 @@ _KNOWN_TOOLS = {_plain(tool): verb for client in CLIENTS.values() for tool, verb
 def action_of(tool: str, arguments: dict[str, Any]) -> Action:
     """What a call does. Plans, skills and questions are known by the tool's whole name, and the rest by shape."""
     path, subject = _first(arguments, _PATH_KEYS), _first(arguments, _SUBJECT_KEYS)
-    if verb := _KNOWN_TOOLS.get(_plain(tool)):
+    names = (tool, *(f"{tool}.{argument}" for argument in arguments))
+    if verb := next(filter(None, (_KNOWN_TOOLS.get(_plain(name)) for name in names)), None):
         subjects = {Verb.PLAN: "", Verb.TASK: _first(arguments, ("subject",))}
         return Action(verb, subjects.get(verb, subject))
     strings = list(_strings(arguments))

@@ -45,11 +45,14 @@ class Compaction:
     share: float = 1  # of the window
     reserve: int = 0  # tokens below the window
     largest_window: int | None = None  # that it uses, whatever the model takes
+    large_windows: tuple[int, float] | None = None  # the size from which another share holds, and that share
 
     def point(self, window: int) -> int:
-        window = min(window, self.largest_window or window)
+        window, share = min(window, self.largest_window or window), self.share
+        if self.large_windows and window >= self.large_windows[0]:
+            share = self.large_windows[1]
         # Nobody runs a client whose reserve takes most of the window; they lower the reserve.
-        return max(min(int(window * self.share), window - self.reserve), window // 2)
+        return max(min(int(window * share), window - self.reserve), window // 2)
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,7 @@ class Client:
     sent_it: Callable[[Sent], bool] | None = None
     session: Callable[[Sent], Session] = lambda _: Session()
     # Tools whose purpose their arguments do not show. Case and underscores in a name do not count.
+    # A name that other programs may use too is followed by an argument that the call must have, as in `ask.questions`.
     tools: Mapping[str, Verb] = field(default_factory=dict)
     markup: Markup = Markup()
     compaction: Compaction | None = None

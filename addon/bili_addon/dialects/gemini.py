@@ -7,7 +7,7 @@ CLIENT = Client(
     "gemini",
     user_agent="GeminiCLI",
     session=lambda sent: Session(sent.field("session_id")),
-    tools={"write_todos": Verb.PLAN, "activate_skill": Verb.SKILL, "ask_user": Verb.ASK},
+    tools={"write_todos": Verb.PLAN, "activate_skill": Verb.SKILL, "load_skill": Verb.SKILL, "ask_user": Verb.ASK},
     markup=Markup(
         notices=(r"System: (?:Please continue|Potential loop detected)", r"I ran the following shell command:\n```"),
         handovers=("<state_snapshot>",),

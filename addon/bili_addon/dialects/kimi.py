@@ -24,7 +24,7 @@ CLIENT = Client(
     user_agent="kimi-code|KimiCLI/",
     sent_it=lambda sent: bool(sent.header("x-msh-client-metadata")),
     session=_session,
-    tools={"TodoList": Verb.PLAN, "SetTodoList": Verb.PLAN},
+    tools={"TodoList.todos": Verb.PLAN, "SetTodoList": Verb.PLAN},
     markup=Markup(
         notices=('<notification id="', '<cron-fire jobId="'),
         skills=(r"Skill tool loaded [^\n]*\s+<skill-loaded [^\n]*",),

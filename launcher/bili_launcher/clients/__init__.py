@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bili_launcher.clients import quirks, slash
+from bili_launcher.clients import extensions, quirks
 from bili_launcher.clients.client import Client
 
 CLIENTS = {
@@ -19,7 +19,7 @@ CLIENTS = {
             ),
             inline=("OPENCODE_CONFIG_CONTENT",),
             catalogue=quirks.opencode_catalogue,
-            steps=(slash.opencode,),
+            steps=(extensions.opencode,),
         ),
         Client(
             "kimi",
@@ -32,7 +32,7 @@ CLIENTS = {
             adopted=("${CLAUDE_CONFIG_DIR:-~/.claude}/settings.json",),
             # Message threads keep the history on the server, where it cannot be folded.
             variables={"CLAUDE_CODE_TETHER_LIVE": "0"},
-            steps=(quirks.claude, slash.claude),
+            steps=(quirks.claude, extensions.claude),
         ),
         Client(
             "codex",
@@ -44,13 +44,37 @@ CLIENTS = {
             "pi",
             files=("${PI_CODING_AGENT_DIR:-~/.pi/agent}/models.json",),
             overriding=("${PI_CODING_AGENT_DIR:-~/.pi/agent}/settings.json",),
-            steps=(slash.pi,),
+            steps=(extensions.pi,),
         ),
-        Client("gemini", files=("${GEMINI_CLI_HOME:-~}/.gemini/.env", ".gemini/.env", ".env")),
+        Client("gemini", files=("${GEMINI_CLI_HOME:-~}/.gemini/.env", ".gemini/.env", ".env"), steps=(extensions.gemini,)),
         Client(
             "qwen",
             files=("${QWEN_HOME:-~/.qwen}/settings.json", ".qwen/settings.json", "~/.qwen/.env", ".qwen/.env", ".env"),
-            steps=(quirks.qwen,),
+            steps=(quirks.qwen, extensions.qwen),
+        ),
+        Client(
+            "omp",
+            files=(
+                "${PI_CODING_AGENT_DIR:-~/.omp/agent}/models.y*ml",
+                "${PI_CODING_AGENT_DIR:-~/.omp/agent}/.env",
+                "~/.omp/profiles/*/agent/models.y*ml",
+                ".env",
+            ),
+            proxy_variable="PI_PROXY",
+            # With OpenAI it would keep the history on the server, where it cannot be folded.
+            variables={"PI_OPENAI_STATEFUL": "0"},
+            steps=(quirks.omp, extensions.omp),
+        ),
+        Client(
+            "hermes",
+            files=("${HERMES_HOME:-~/.hermes}/config.yaml", "${HERMES_HOME:-~/.hermes}/profiles/*/config.yaml"),
+            overriding=("${HERMES_HOME:-~/.hermes}/.env",),
+            steps=(extensions.hermes,),
+        ),
+        Client(
+            "dsh",
+            files=("${DSH_HOME:-~/.dsh}/*.y*ml", "${DSH_HOME:-~/.dsh}/.env", "${DSH_HOME:-~/.dsh}/profiles/*/cordis*.yml"),
+            steps=(extensions.dsh,),
         ),
         Client("copilot", files=("${COPILOT_HOME:-~/.copilot}/*.json",)),
         Client(
@@ -68,6 +92,7 @@ CLIENTS = {
 
 
 def client_for(command: str) -> Client:
+    """The row for a command, which may be a path or have a Windows suffix."""
     name = Path(command).stem if Path(command).suffix.lower() in (".exe", ".cmd", ".bat") else Path(command).name
     # Node's own fetch obeys the proxy variables only when told to. The clients above bring their own support.
     return CLIENTS.get(name) or Client(name, variables={"NODE_USE_ENV_PROXY": "1"})

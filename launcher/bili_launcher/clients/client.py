@@ -26,6 +26,8 @@ class Launch:
 
 @dataclass(frozen=True)
 class Client:
+    """How a client is launched. What its requests look like is in `bili_addon.dialects`, under the same name."""
+
     name: str
     # Patterns of its settings files, with `${VARIABLE:-default}`. Relative ones are also looked for in parent folders.
     files: tuple[str, ...] = ()
@@ -37,6 +39,8 @@ class Client:
     inline: tuple[str, ...] = ()
     # Base URLs that it knows without their being in its settings, given the text of those.
     catalogue: Callable[[str], Iterable[str]] = lambda _: ()
+    # A proxy variable of its own. If the user has set it, our proxy goes out that way.
+    proxy_variable: str = ""
     # Set unless the user has.
     variables: Mapping[str, str] = field(default_factory=dict)
     steps: tuple[Callable[[Launch], None], ...] = ()

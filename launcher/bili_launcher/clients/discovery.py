@@ -49,6 +49,7 @@ class Findings:
 
 
 def discover(client: Client, arguments: Sequence[str] = ()) -> Findings:
+    """What the client's files, the environment and the command line say about where its calls will go."""
     adopted = dict(read_settings(client.adopted))
     overriding = {file: text for file, text in read_settings(client.overriding) if file not in adopted}
     files = dict(read_settings(client.files)) | overriding | adopted
@@ -56,10 +57,13 @@ def discover(client: Client, arguments: Sequence[str] = ()) -> Findings:
     variables = [(name, value) for name, value in os.environ.items() if name.isupper()]
     settings = [*variables, *(setting for text in texts for setting in _settings_in(text))]
     urls = [*(_endpoint(key, value) for key, value in settings), *client.catalogue("\n".join(texts))]
+    obeyed = {key: value for text in adopted.values() for key, value in _overrides_in(text).items()}
+    if own_proxy := os.environ.get(client.proxy_variable):
+        obeyed |= dict.fromkeys(("HTTPS_PROXY", "https_proxy"), own_proxy)
     return Findings(
         endpoints=list(dict.fromkeys(filter(_is_url, urls))),
         overrides={key: file for file, text in overriding.items() for key in _overrides_in(text)},
-        adopted={key: value for text in adopted.values() for key, value in _overrides_in(text).items()},
+        adopted=obeyed,
     )
 
 
@@ -69,14 +73,16 @@ def expand(text: str) -> str:
 
 
 def read_settings(patterns: Sequence[str]) -> Iterator[tuple[Path, str]]:
+    """Each file that these patterns match, with its text. A pattern that begins with an unset variable has none."""
     here = Path.cwd()
     for pattern in patterns:
         if (required := re.match(r"\$\{(\w+):-\}", pattern)) and not os.environ.get(required[1]):
             continue
         path = Path(expand(pattern)).expanduser()
-        for folder in dict.fromkeys(base / path.parent for base in (*reversed(here.parents), here)):
+        bases = [Path(path.anchor)] if path.is_absolute() else [*reversed(here.parents), here]
+        for base in bases:
             with suppress(OSError):
-                for file in filter(Path.is_file, sorted(folder.glob(path.name))):
+                for file in filter(Path.is_file, sorted(base.glob(str(path.relative_to(path.anchor))))):
                     yield file, file.read_text("utf-8-sig", errors="replace")
 
 
@@ -97,6 +103,7 @@ def _overrides_in(text: str) -> dict[str, str]:
 
 
 def _endpoint(key: str, value: str) -> str:
+    """The base URL that a setting gives, or nothing if it is about something else."""
     if REGION_VARIABLE.fullmatch(key) and value not in ("", "global"):
         return f"https://{value}-aiplatform.googleapis.com"
     if not (ENDPOINT_VARIABLE if key.isupper() else ENDPOINT_KEY).fullmatch(key):

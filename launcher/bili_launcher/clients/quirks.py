@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,11 +15,36 @@ from bili_addon.transport.addresses import is_loopback
 from bili_launcher.clients.client import Launch, our_files
 from bili_launcher.clients.discovery import expand
 
-QWEN_FOLDERS = {"darwin": "/Library/Application Support/QwenCode", "win32": "C:/ProgramData/qwen-code"}
+
+@dataclass(frozen=True)
+class SystemDefaults:
+    """A settings file that ranks below the user's, and that a variable can move."""
+
+    prefix: str  # of the client's variables
+    folders: Mapping[str, str]  # in which it usually is, by platform
+
+    @contextmanager
+    def edited(self, launch: Launch) -> Iterator[dict[str, Any]]:
+        """Yield its settings, and point the client at a changed copy. A broken file is left for the client to report."""
+        variable = f"{self.prefix}_SYSTEM_DEFAULTS_PATH"
+        folder = self.folders.get(sys.platform, self.folders["linux"])
+        beside = Path(launch.env.get(f"{self.prefix}_SYSTEM_SETTINGS_PATH") or f"{folder}/settings.json")
+        existing = Path(launch.env.get(variable) or beside.with_name("system-defaults.json"))
+        defaults = json_object(existing.read_text("utf-8-sig") if existing.exists() else "{}")
+        yield {} if defaults is None else defaults
+        if defaults is not None:
+            launch.env[variable] = str(our_files({"defaults.json": json.dumps(defaults)}) / "defaults.json")
+
+
+_MACOS = "/Library/Application Support"
+GEMINI_DEFAULTS = SystemDefaults("GEMINI_CLI", {"linux": "/etc/gemini-cli", "darwin": f"{_MACOS}/GeminiCli"})
+QWEN_DEFAULTS = SystemDefaults(
+    "QWEN_CODE", {"linux": "/etc/qwen-code", "darwin": f"{_MACOS}/QwenCode", "win32": "C:/ProgramData/qwen-code"}
+)
 
 
 def codex(launch: Launch) -> None:
-    """The TUI would hand its calls to a shared daemon, which keeps the proxy settings of its own first start."""
+    """Keep its calls from the shared daemon, which goes on with the proxy settings of its own first start."""
     if {"--no-daemon", "--remote", "agents"}.isdisjoint(launch.arguments):
         usage = subprocess.run([launch.program, "--help"], stdin=subprocess.DEVNULL, capture_output=True, check=False)
         if b"--no-daemon" in usage.stdout:
@@ -25,7 +52,7 @@ def codex(launch: Launch) -> None:
 
 
 def claude(launch: Launch) -> None:
-    """The `env` of its settings outranks the environment, and only a flag outranks that."""
+    """Repeat our variables in a flag where its settings set them too, since those outrank the environment."""
     if not launch.adopted:
         return
     if any(argument.startswith("--settings") for argument in launch.arguments):
@@ -36,6 +63,7 @@ def claude(launch: Launch) -> None:
 
 
 def kimi(launch: Launch) -> None:
+    """Lead Kimi Code's calls to a local server through us by their URL, since it never sends those to a proxy."""
     with Path(launch.program).open("rb") as program:
         if b"kimi_cli" in program.read(2048):
             # The older kimi-cli lowers its reply limit as its own history grows, down to one token. 0 sends none.
@@ -52,20 +80,21 @@ def kimi(launch: Launch) -> None:
 
 
 def qwen(launch: Launch) -> None:
-    """It clears old tool results by the size of its own history. Its defaults rank below the user's settings."""
-    variable = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
-    system = Path(launch.env.get("QWEN_CODE_SYSTEM_SETTINGS_PATH") or "").parent
-    folder = system if system.name else Path(QWEN_FOLDERS.get(sys.platform, "/etc/qwen-code"))
-    existing = Path(launch.env.get(variable) or folder / "system-defaults.json")
-    defaults = json_object(existing.read_text("utf-8-sig") if existing.exists() else "{}")
-    if defaults is not None:
+    """Stop it from clearing old tool results by the size of its own history."""
+    with QWEN_DEFAULTS.edited(launch) as defaults:
         clearing = defaults.setdefault("context", {}).setdefault("clearContextOnIdle", {})
         clearing.setdefault("toolResultsTotalCharsThreshold", -1)
-        launch.env[variable] = str(our_files({"qwen-defaults.json": json.dumps(defaults)}) / "qwen-defaults.json")
+
+
+def omp(launch: Launch) -> None:
+    """Set `PI_PROXY`, since its Anthropic calls ignore the usual variables. One for a single provider outranks that."""
+    launch.env["PI_PROXY"] = launch.proxy_url
+    for name in (name for name in launch.env if name.startswith("PI_PROXY_")):
+        launch.notices.append(f"{name} takes that provider's calls past bili; set HTTPS_PROXY instead")
 
 
 def opencode_catalogue(settings: str) -> Iterator[str]:
-    """Of the providers in its cached catalogue, those that the user has a key or a login for, or has named."""
+    """The base URLs, from its cached catalogue, of the providers that the user has a key or login for, or names."""
     catalogue = _object_in("${XDG_CACHE_HOME:-~/.cache}/opencode/models.json")
     logins = _object_in("${XDG_DATA_HOME:-~/.local/share}/opencode/auth.json")
     for name, provider in catalogue.items():

@@ -43,8 +43,8 @@ CLIENT = Client(
     tools={
         "TodoWrite": Verb.PLAN,
         "ExitPlanMode": Verb.PLAN,
-        "TaskCreate": Verb.TASK,
-        "TaskUpdate": Verb.TASK,
+        "TaskCreate.subject": Verb.TASK,
+        "TaskUpdate.taskId": Verb.TASK,
         "Skill": Verb.SKILL,
         "AskUserQuestion": Verb.ASK,
     },
