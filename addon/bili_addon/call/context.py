@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 
+from bili_addon.dialects import Identity
 from bili_addon.fold import budget, tools
 from bili_addon.fold.history import byte_size
 from bili_addon.fold.limits import Limits
@@ -42,8 +43,9 @@ class CallContext:
     request: Request
     lane: Lane
     role: Role
-    named: bool  # whether the client gave a session id
+    identity: Identity  # what the request says of its sender
     earlier: State  # the stored state that this call continues
+    parent: str = ""  # of a sub-agent, the conversation that started it
     at: float = field(default_factory=time.time)
 
     @property
@@ -53,6 +55,11 @@ class CallContext:
     @property
     def history(self) -> Transcript:
         return self.request.history
+
+    @property
+    def named(self) -> bool:
+        """Whether the client gave a session id."""
+        return self.identity.conversation is not None
 
     @property
     def conversation(self) -> str:

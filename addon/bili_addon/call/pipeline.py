@@ -33,6 +33,7 @@ from bili_addon.call.tool_answers import ToolAnswers
 from bili_addon.call.tool_loop import ToolLoop
 from bili_addon.config import Config
 from bili_addon.conversations.lineage import Lineage
+from bili_addon.conversations.replies import RecentReplies
 from bili_addon.conversations.saving import Recorder
 from bili_addon.conversations.succession import Succession
 from bili_addon.conversations.summary_jobs import SummaryJobs
@@ -72,7 +73,8 @@ class Pipeline:
         self._models = Models(self._store, upstream)
         lineage = Lineage(self._store, config.sessions.max)
         self._succession = Succession(self._store, lineage)
-        self._resolver = Resolver(config, lane, lineage, self._succession, activity.warn)
+        self._replies = RecentReplies(config.sessions.max)
+        self._resolver = Resolver(config, lane, self._store, lineage, self._succession, self._replies, activity.warn)
         self._recorder = Recorder(self._store, lineage, config.sessions.max)
         self._jobs = SummaryJobs(self._store)
         self._recovery = Recovery(self._store, self._recorder, self._succession, self._models, self._jobs, activity)
@@ -183,6 +185,8 @@ class Pipeline:
                     state = replace(state, view=state.view.with_patch(len(context.history), patch))
                 state = start_summary(state, volunteered, self._jobs, self._upstream, self._store)
             record = replace(record_of(state, reply, status=status_of(state)), answer=answer)
+            if loop.answered:
+                self._replies.note(record.state, context.history.spans, loop.visible)
             if loop.sent:
                 self._last_requests.note(state, loop.sent, record.state.tip)
             if context.named:  # with no id, an answer that the user pastes must not join two conversations

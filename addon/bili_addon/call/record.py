@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from bili_addon import dialects
 from bili_addon.call import fallback
 from bili_addon.call.context import CallState
 from bili_addon.conversations.saving import Record, turn_key
-from bili_addon.fold.history import Kind
 from bili_addon.fold.stubs import clip
 from bili_addon.fold.view import Block
 from bili_addon.store.conversations import Conversation, Status
@@ -28,22 +28,22 @@ def record_of(
         view=state.view,
         meter=replace(state.meter, turns=len(history)),
     )
-    opening = history[0]
-    title = " ".join(opening.dialect.own_words(part.text[:4000]) for part in opening.of(Kind.SAID))
     conversation = Conversation(
         id=context.conversation,
         named=context.named,
         lane=lane.name,
-        client=lane.client or "",
+        client=context.identity.client or lane.client or "",
         project=str(context.call.folder or ""),
         protocol=context.wire.name,
         model=state.model.name,
-        title=clip(title, _LONGEST_TITLE),
+        title=clip(dialects.title_of(history), _LONGEST_TITLE),
         started_at=context.at,
         seen_at=context.at,
         status=status,
         provider=context.call.provider,
-        run=lane.run,
+        parent=context.parent,
+        run=lane.run if lane.project in (None, context.call.folder) else "",
+        session=context.identity.session,
     )
     return Record(stored, earlier, history, conversation, blocks)
 

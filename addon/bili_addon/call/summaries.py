@@ -44,7 +44,8 @@ def start_summary(
     The new state names the job, so that the conversation's next call finds its answer.
     """
     context = state.context
-    request = state.summary_request or state.idle_request
+    # A sub-agent that falls silent has finished.
+    request = state.summary_request or (None if context.parent else state.idle_request)
     if not volunteered and not (request and _may_ask(state, jobs)):
         return state
     name = secrets.token_hex(8)

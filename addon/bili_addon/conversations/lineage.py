@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import batched
 
+from bili_addon.conversations.owners import is_of_session
 from bili_addon.fold import handover
 from bili_addon.fold.history import Kind
 from bili_addon.fold.view import View
@@ -30,19 +31,19 @@ class Lineage:
         self._passed: OrderedDict[bytes, None] = OrderedDict()  # those of `_recent` that have been continued
 
     async def find(self, history: Transcript, named: str | None) -> State | None:
-        """The state after the newest reply in the history that we know."""
+        """The state after the newest reply in the history that we know. It may be another session's, at a fork."""
         for depth in range(len(history))[:-3:-1]:
             in_memory = self._recent.get(history.spans[depth].outline, {})
             key = _best(history, depth, list(in_memory), named)
             # The state after another reply to this history will do only if the store has none after this reply.
             if key and (depth + 1 == len(history) or _echo(history, depth + 1).repeats_exactly(key.reply)):
-                return _continued(history, in_memory[key], named)
+                return _continued(history, in_memory[key])
         with suppress(StoreError):
             return await self._store.read(lambda db: self._search(db, history, named))
         return self._search(None, history, named)
 
     def remember(self, state: State, earlier: State) -> None:
-        """States that have been continued go first, so that a busy conversation pushes out no idle one."""
+        """Keep a state in memory. Continued ones are dropped first, so a busy conversation pushes out no idle one."""
         outline = state.key.outline
         others = {key: other for key, other in self._recent.pop(outline, {}).items() if key != state.key}
         self._recent[outline] = dict([*others.items(), (state.key, state)][-self._capacity :])
@@ -59,23 +60,24 @@ class Lineage:
         return self._recent.get(key.outline, {}).pop(key, None) is not None
 
     def remembered(self, conversation: str) -> Iterator[State]:
-        """Newest first."""
+        """The states of a conversation that are in memory, newest first."""
         for keys in reversed(self._recent.values()):
             yield from (state for state in reversed(keys.values()) if state.key.conversation == conversation)
 
     def _search(self, db: sqlite3.Connection | None, history: Transcript, named: str | None) -> State | None:
+        """Go back through the history, turn by turn, until a state is found in the store or in memory."""
         may_be_fork = named is not None
         for depth in reversed(range(len(history))):
             outline = history.spans[depth].outline
             stored, in_memory = states.keys_after(db, outline) if db else {}, self._recent.get(outline, {})
             if key := _best(history, depth, [*stored, *in_memory], named):
                 state = in_memory.get(key) or (states.load(db, stored[key]) if db else None)
-                return _continued(history, state, named) if state else None
+                return _continued(history, state) if state else None
             # Under another session id, call ids alone do not make a history a fork: the work must be the same too.
             if db and may_be_fork and (key := _best(history, depth, list(stored), None)):
                 state, may_be_fork = states.load(db, stored[key]), False  # comparing reads every turn, so only once
                 if state and retells(db, history, state, results=True):
-                    return _continued(history, state, named)
+                    return _continued(history, state)
         return None
 
 
@@ -96,13 +98,14 @@ def _echo(history: Transcript, position: int) -> ReplyFingerprint:
 
 
 def _best(history: Transcript, depth: int, keys: list[StateKey], named: str | None) -> StateKey | None:
+    """Of the states after the history's turn at `depth`, the one that it most surely continues, if any."""
     if not keys:
         return None
     echo = _echo(history, depth + 1)
     unique = has_unique_id([part for index in range(depth, len(history))[:2] for part in history[index].of(Kind.CALL)])
     ranked = []
     for age, key in enumerate(keys):
-        exact, own = key.hash == history.spans[depth].hash, key.conversation == named
+        exact, own = key.hash == history.spans[depth].hash, is_of_session(key.conversation, named)
         replied = echo.repeats(key.reply)
         # An opening alone proves nothing; and a history whose old results were cleared is known by its call ids.
         if (exact and (depth or replied or own)) or (replied and (own or (unique and not named))):
@@ -111,16 +114,16 @@ def _best(history: Transcript, depth: int, keys: list[StateKey], named: str | No
     return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
 
-def _continued(history: Transcript, state: State, named: str | None) -> State:
+def _continued(history: Transcript, state: State) -> State:
+    """The state as it applies to this history."""
     turns = state.meter.turns
     view = _with_own_rounds(state, _echo(history, turns)) if turns in state.view.patches else state.view
-    key = replace(state.key, conversation=named or state.key.conversation)
     # Counted back from the newest known turn, refs keep their meaning even if the opening has changed.
-    return replace(state, view=view, key=key, base_ref=state.next_ref - history.spans[turns - 1].refs)
+    return replace(state, view=view, base_ref=state.next_ref - history.spans[turns - 1].refs)
 
 
 def _with_own_rounds(state: State, echo: ReplyFingerprint) -> View:
-    """Hidden rounds belong to the one reply that they produced."""
+    """The view without the hidden rounds of a reply that the client did not keep."""
     turns, view = state.meter.turns, state.view
     if echo.repeats(state.key.reply):
         return view
