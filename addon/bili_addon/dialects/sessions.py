@@ -45,10 +45,6 @@ def identify(
     return Identity(client.name, conversation_of(key, agent), resumable, parent, session.is_subagent, session.is_aside)
 
 
-def conversation_id(fields: Json, headers: Mapping[str, str], session_header: str, opening_hash: bytes) -> str | None:
-    return identify(headers, fields, session_header, opening_hash).conversation
-
-
 def _sender(sent: Sent) -> Client | None:
     by_other_signs = (client for client in CLIENTS.values() if client.sent_it and client.sent_it(sent))
     return _with_user_agent(sent.header("user-agent")) or next(by_other_signs, None)

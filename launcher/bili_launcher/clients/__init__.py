@@ -46,7 +46,9 @@ CLIENTS = {
             overriding=("${PI_CODING_AGENT_DIR:-~/.pi/agent}/settings.json",),
             steps=(extensions.pi,),
         ),
-        Client("gemini", files=("${GEMINI_CLI_HOME:-~}/.gemini/.env", ".gemini/.env", ".env"), steps=(extensions.gemini,)),
+        Client(
+            "gemini", files=("${GEMINI_CLI_HOME:-~}/.gemini/.env", ".gemini/.env", ".env"), steps=(extensions.gemini,)
+        ),
         Client(
             "qwen",
             files=("${QWEN_HOME:-~/.qwen}/settings.json", ".qwen/settings.json", "~/.qwen/.env", ".qwen/.env", ".env"),
@@ -73,7 +75,11 @@ CLIENTS = {
         ),
         Client(
             "dsh",
-            files=("${DSH_HOME:-~/.dsh}/*.y*ml", "${DSH_HOME:-~/.dsh}/.env", "${DSH_HOME:-~/.dsh}/profiles/*/cordis*.yml"),
+            files=(
+                "${DSH_HOME:-~/.dsh}/*.y*ml",
+                "${DSH_HOME:-~/.dsh}/.env",
+                "${DSH_HOME:-~/.dsh}/profiles/*/cordis*.yml",
+            ),
             steps=(extensions.dsh,),
         ),
         Client("copilot", files=("${COPILOT_HOME:-~/.copilot}/*.json",)),

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -79,10 +79,10 @@ def read_settings(patterns: Sequence[str]) -> Iterator[tuple[Path, str]]:
         if (required := re.match(r"\$\{(\w+):-\}", pattern)) and not os.environ.get(required[1]):
             continue
         path = Path(expand(pattern)).expanduser()
-        bases = [Path(path.anchor)] if path.is_absolute() else [*reversed(here.parents), here]
-        for base in bases:
+        plain = Path(*takewhile(lambda part: "*" not in part, path.parts[:-1]))
+        for folder in dict.fromkeys(base / plain for base in (*reversed(here.parents), here)):
             with suppress(OSError):
-                for file in filter(Path.is_file, sorted(base.glob(str(path.relative_to(path.anchor))))):
+                for file in filter(Path.is_file, sorted(folder.glob(str(path.relative_to(plain))))):
                     yield file, file.read_text("utf-8-sig", errors="replace")
 
 

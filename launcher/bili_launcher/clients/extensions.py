@@ -10,7 +10,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from bili_addon import fold_notice
+from bili_addon.call import fold_notice
 from bili_launcher.clients.client import Launch, our_files
 from bili_launcher.clients.quirks import GEMINI_DEFAULTS, QWEN_DEFAULTS, json_object
 from bili_launcher.process import BILI

@@ -25,7 +25,7 @@ class SystemDefaults:
 
     @contextmanager
     def edited(self, launch: Launch) -> Iterator[dict[str, Any]]:
-        """Yield its settings, and point the client at a changed copy. A broken file is left for the client to report."""
+        """Yield its settings, and point the client at a changed copy. A broken file is left as it is."""
         variable = f"{self.prefix}_SYSTEM_DEFAULTS_PATH"
         folder = self.folders.get(sys.platform, self.folders["linux"])
         beside = Path(launch.env.get(f"{self.prefix}_SYSTEM_SETTINGS_PATH") or f"{folder}/settings.json")
