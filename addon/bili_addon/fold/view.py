@@ -12,6 +12,9 @@ from itertools import groupby
 from bili_addon.fold.history import History, Json, Kind, Part, Turn, byte_size
 from bili_addon.fold.prompts import Pack
 
+# The version of the rules by which a view is written into a request. A stored view keeps its own until the next fold.
+LAYOUT = 1
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -141,6 +144,9 @@ class View:
     def tool_name(self, usual: str) -> str:
         """The name under which the model knows one of our tools."""
         return self.renamed.get(usual, usual)
+
+    dormant: tuple[str, ...] = ()  # the client's tools that are declared in short
+    layout: int = LAYOUT
 
     def shown(self, turns: int) -> list[int]:
         return [0, *self.kept, *range(self.cut, turns)]

@@ -45,7 +45,7 @@ def view_from(record: Json) -> View:
     for section in record.get("head", ()):
         if section["holds"] in _TITLED:  # format 1 did not say where a title ends, but each was one line
             section.setdefault("body_at", section["text"].find("\n") + 1)
-    return codec.typed(record | {"patches": patches}, View)
+    return codec.typed({"layout": 0} | record | {"patches": patches}, View)
 
 
 def _rename_in_rounds(patches: Json, old: str, new: str) -> None:
