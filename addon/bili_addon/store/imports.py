@@ -1,16 +1,17 @@
-"""Storing a conversation that was held without bili, so that it can be searched and continued like any other."""
+"""Storing turns that were held without bili, so that they can be searched and continued like any others."""
 
+import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 from itertools import batched
 
 from bili_addon.dialects import ANY_CLIENT
-from bili_addon.fold.history import Part, Turn, encode, identify, numbered_turn
+from bili_addon.fold.history import Kind, Part, Turn, encode, identify, numbered_turn
 from bili_addon.fold.meter import Meter
 from bili_addon.fold.view import View
-from bili_addon.store import answers, conversations, originals, states
+from bili_addon.store import answers, conversations, originals, states, tool_uses
 from bili_addon.store.conversations import Conversation
 from bili_addon.store.database import transaction
 from bili_addon.store.states import State, StateKey
@@ -29,69 +30,126 @@ class LoggedTurn:
 
 
 @dataclass(frozen=True)
-class _Numbered:
-    turn: Turn
-    origin: originals.Origin
-    key: bytes
-    position: int
-    first_ref: int
-    next_ref: int
+class Place:
+    """The end of a stored turn, from which a line can go on."""
+
+    key: bytes = b""
+    next_position: int = 0
+    next_ref: int = 1
 
 
-def was_served(db: sqlite3.Connection, conversation: str) -> bool:
-    """Whether a proxy has stored a conversation under this id."""
-    stored = conversations.get(db, conversation)
-    return stored is not None and stored.lane != LANE
+START = Place()
 
 
-def save(
-    db: sqlite3.Connection, conversation: Conversation, turns: Iterable[LoggedTurn], view: View, answer: str = ""
-) -> int:
-    """Store the turns that are not stored yet, and return their number. `answer` is the reply to the last turn.
+@dataclass(frozen=True)
+class Line:
+    """Logged turns, and where they belong."""
+
+    turns: Sequence[LoggedTurn]
+    view: View
+    family: str  # lines of one family share the turns with which they both begin
+    answer: str = ""  # the reply to the last turn
+    after: Place = START
+
+
+def is_imported(state: State) -> bool:
+    """Whether a stored state comes from a log. It then has no hashes, so no request ever continues from it."""
+    return bool(state.tip) and not state.key.outline
+
+
+def save(db: sqlite3.Connection, conversation: Conversation, line: Line) -> int:
+    """Make the line the conversation's newest, and return the number of turns that were not stored yet.
 
     It commits in small steps, so that running proxies can write in between; after a kill, the next run completes it.
-    A conversation that a proxy has served is left alone.
+    It stops if a proxy serves the conversation meanwhile.
     """
-    conversation = replace(conversation, lane=LANE)
-    salt = blake2b(encode(conversation.id), digest_size=8).digest()
-    added, parent, last = 0, None, None
-    for batch in batched(_numbered(conversation.id, salt, turns), _TURNS_A_TRANSACTION):
+    added, place, stored = 0, line.after, conversations.get(db, conversation.id)
+    for batch in batched(_numbered(line), _TURNS_A_TRANSACTION):
         with transaction(db):
-            if was_served(db, conversation.id):
-                return added
-            added_before = added
-            for last in batch:
-                stored = originals.find(db, last.key)
-                added += stored is None
-                parent = stored or originals.append(
-                    db, last.origin, parent, last.key, last.position, last.first_ref, last.turn
-                )
-            if added > added_before:  # so that no turn is ever without an owner that can be deleted
-                _save_state(db, conversation, salt, batch[-1], view)
-    if last:
-        with transaction(db):
-            if not was_served(db, conversation.id):
-                _save_state(db, conversation, salt, last, view)
-                if answer:
-                    answers.save(db, conversation.id, last.key, answer)
+            if conversations.get(db, conversation.id) != stored:
+                break
+            parent, new = originals.find(db, place.key), []
+            for logged, turn, end in batch:
+                if not (number := originals.find(db, end.key)):
+                    origin = originals.Origin(conversation.id, logged.provider, logged.at)
+                    number = originals.append(db, origin, parent, end.key, place.next_position, place.next_ref, turn)
+                    new.append(logged)
+                parent, place = number, end
+            added += len(new)
+            _count_tool_uses(db, conversation.client, new)
+            is_last = place.next_position == line.after.next_position + len(line.turns)
+            if new or is_last:  # so that no turn is ever without an owner that can be deleted
+                _save_state(db, replace(conversation, seen_at=_seen_at(conversation, logged, is_last)), line, place)
+                stored = conversations.get(db, conversation.id)
+            if is_last and line.answer:
+                answers.save(db, conversation.id, place.key, line.answer)
     return added
 
 
-def _numbered(conversation: str, salt: bytes, turns: Iterable[LoggedTurn]) -> Iterator[_Numbered]:
-    """The turns with their refs, and with keys that are the same whenever the same log is read."""
-    content, outline, first_ref = b"", b"", 1
-    for position, logged in enumerate(turns):
-        turn, next_ref = numbered_turn(logged.parts, ANY_CLIENT, first_ref)
-        content, outline = identify(turn, content, outline)
-        key = blake2b(salt + content, digest_size=12).digest()
-        origin = originals.Origin(conversation, logged.provider, logged.at)
-        yield _Numbered(turn, origin, key, position, first_ref, next_ref)
-        first_ref = next_ref
+def _seen_at(conversation: Conversation, newest: LoggedTurn, is_last: bool) -> float:
+    """Half-way, the conversation is only as new as what is stored of it."""
+    return conversation.seen_at if is_last else newest.at
 
 
-def _save_state(db: sqlite3.Connection, conversation: Conversation, salt: bytes, last: _Numbered, view: View) -> None:
-    """Make `last` the conversation's newest turn. The state has no hashes, so no request ever continues from it."""
-    meter = Meter(turns=last.position + 1, model=conversation.model)
-    state = State(StateKey(conversation.id, b"", b""), salt, 1, last.next_ref, last.key, view, meter)
-    saved_view = states.save_view(db, conversation.id, view, None)
+def _numbered(line: Line) -> Iterator[tuple[LoggedTurn, Turn, Place]]:
+    """The turns with their refs and their ends, whose keys are the same whenever the same log is read."""
+    salt, place, content = _salt(line), line.after, line.after.key
+    for logged in line.turns:
+        turn, next_ref = numbered_turn(logged.parts, ANY_CLIENT, place.next_ref)
+        content, _ = identify(turn, content, b"")
+        place = Place(blake2b(salt + content, digest_size=12).digest(), place.next_position + 1, next_ref)
+        yield logged, turn, place
+
+
+def _salt(line: Line) -> bytes:
+    return blake2b(encode(line.family), digest_size=8).digest()
+
+
+def _count_tool_uses(db: sqlite3.Connection, client: str, turns: list[LoggedTurn]) -> None:
+    uses = [(part.tool, turn.at) for turn in turns for part in turn.parts if part.kind is Kind.CALL]
+    if turns:
+        tool_uses.add_imported(db, client, len(turns), uses)
+
+
+def _save_state(db: sqlite3.Connection, conversation: Conversation, line: Line, end: Place) -> None:
+    meter = Meter(turns=end.next_position, model=conversation.model)
+    state = State(StateKey(conversation.id, b"", b""), _salt(line), 1, end.next_ref, end.key, line.view, meter)
+    saved_view = states.save_view(db, conversation.id, line.view, None)
     conversations.save(db, conversation, states.save(db, state, saved_view.key))
+
+
+def reply_digest(parts: Sequence[Part]) -> bytes:
+    """Recognises a turn's reply, whether it comes from a log, a request or the store.
+
+    An opening has none, and is known by its last message instead.
+    """
+    prose = "".join(word for part in parts if part.kind is Kind.PROSE for word in part.text.split())
+    calls = [(part.tool, part.arguments) for part in parts if part.kind is Kind.CALL]
+    if not prose and not calls:
+        prose = next((ANY_CLIENT.own_words(part.text) for part in reversed(parts) if part.kind is Kind.SAID), "")
+    return blake2b(encode(json.dumps([prose, calls], sort_keys=True)), digest_size=8).digest()
+
+
+def replies(db: sqlite3.Connection, state: State) -> list[tuple[bytes, Place]]:
+    """For each turn that led to a state, oldest first: the digest of its reply, and its end."""
+    archive, found = originals.Originals(db, state.tip), []
+    for (number, *_), turn in zip(archive._rows, archive.turns(), strict=True):
+        key, position, ref = db.execute("SELECT key, position, first_ref FROM turns WHERE id = ?", (number,)).fetchone()
+        next_ref = max((part.ref for part in turn.parts), default=ref) + 1
+        found.append((reply_digest(turn.parts), Place(key, position + 1, next_ref)))
+    return found
+
+
+def before_resuming(db: sqlite3.Connection, state: State, first_replies: Sequence[Turn]) -> State | None:
+    """An imported state, cut where a client's history begins to repeat it. None if that is at its very start.
+
+    The proxy stores the history that it is sent, so the imported copy of the same turns must leave the line.
+    """
+    wanted = [reply_digest(turn.parts) for turn in first_replies]
+    stored = replies(db, state)
+    digests = [digest for digest, _ in stored]
+    for start in range(1, len(stored) if wanted else 0):
+        if all(ours == theirs for ours, theirs in zip(digests[start : start + len(wanted)], wanted, strict=False)):
+            _, end = stored[start - 1]
+            return replace(state, tip=end.key, next_ref=end.next_ref) if start > 1 else None
+    return state
