@@ -98,7 +98,11 @@ class Resolver:
         edited = await self._edits.find(history, named, found)
         if edited and edited.followed:
             return edited.followed, False
-        if request.tools and len(history) > 2 and (heir := await self._succession.respelled(history, named, known_turns)):
+        if (
+            request.tools
+            and len(history) > 2
+            and (heir := await self._succession.respelled(history, named, known_turns))
+        ):
             return replace(heir, view=_after_new_prefix(heir.view, arrival.model, request)), False
         return found, edited is not None
 

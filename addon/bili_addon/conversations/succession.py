@@ -64,7 +64,11 @@ class Succession:
             for row in filter(None, [own, *conversations.recent(db, _RECENT_CANDIDATES)]):
                 state = states.latest(db, row.id) if row.status and row.status.blocks else None
                 # The id may change with the provider, or at a fork. Then the results must be the same too.
-                if state and state.meter.turns > max(known_turns, 1) and retells(db, history, state, results=row.id != named):
+                if (
+                    state
+                    and state.meter.turns > max(known_turns, 1)
+                    and retells(db, history, state, results=row.id != named)
+                ):
                     return state
             return None
 
