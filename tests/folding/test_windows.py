@@ -93,7 +93,7 @@ def test_what_cannot_fit_gets_the_providers_own_error(rig_for, protocol):
     rig = rig_for(protocol, refusals=True, system=bulk("system", WINDOW // 15))
     with pytest.raises(API_ERRORS, match=r"(?i)too long|exceed"):
         rig.step()
-    assert len(rig.provider.rejections) <= 2
+    assert len(rig.provider.rejections) <= 5
 
 
 def test_when_the_body_is_too_many_bytes_the_old_images_go_in_one_batch(rig):

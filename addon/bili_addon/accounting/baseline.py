@@ -1,92 +1,133 @@
-"""Why a call missed the cache, and what the same call would have cost the client without us."""
+"""What the same call would have cost the client without us.
+
+The client alone has a context of its own. It grows by what the client adds, and falls back when the client would have
+compacted. Its cache fares as ours did, except where we caused the miss. Where a call has no counterpart, or there is
+doubt, the choice is the one that claims the smaller saving.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
 
-from bili_addon.accounting.sent import Sent
-from bili_addon.fold.limits import Limits
-from bili_addon.models.registry import Source
+from bili_addon.accounting import caching
+from bili_addon.accounting.alone import OwnCompaction, billed_like
+from bili_addon.accounting.caching import CACHE_GRAIN, Miss
+from bili_addon.accounting.pricing import cost
+from bili_addon.accounting.sent import Charge, Sent
+from bili_addon.fold.units import Bytes
 from bili_addon.store.ledger import Cause, LedgerRow
 from bili_addon.wire.base import Usage
 
-# How a client behaves alone: near the window it replaces its history with a summary.
-_COMPACTS_AT, _COMPACTION_TOKENS = 0.83, 5000
-# The price table gives the most that a model takes, which a client or an account may not use. Unless somebody says
-# otherwise we assume the ordinary window, which claims the smaller saving.
-_ORDINARY_WINDOW = 200_000
-_CACHE_GRAIN = 1024  # providers cache in steps, so a miss smaller than this is none
+_CACHE_GONE = (Cause.EXPIRY, Cause.MODEL)
+_STATIC_ERROR = 1.15  # the static part's size is an estimate
 
 
-class _Alone(NamedTuple):
-    prompt: int
-    cached: int
-    compaction_usd: float = 0
+class Comparison(NamedTuple):
+    row: LedgerRow
+    miss: Miss
+    alone: int  # the tokens of context that the client would now have had
+    compacted: bool  # it would have compacted before this call
 
 
-def explained(row: LedgerRow, sent: Sent, usage: Usage) -> LedgerRow:
-    """For the first round of a call, before the meter has taken it in."""
-    limits = sent.limits
-    grown = _grown(sent, limits, usage, row.measured)
-    missed, cause = _miss(sent, usage, grown) if row.measured and usage.reports_cache else (0, Cause.NONE)
-    alone = _had_we_not_folded(sent, limits, usage, grown, cause) if sent.folds else _bare(sent, limits, usage)
-    rates, theirs = sent.model.rates(usage.prompt), sent.model.rates(alone.prompt)
-    uncached = usage.fresh + usage.written
-    # What we paid for a token that was not cached, over the list price: writes cost more, and longer ones more again.
-    premium = (row.usd - row.output_usd - usage.cached * rates.cache_read) / uncached / rates.input if uncached else 1
-    prompt_usd = alone.cached * theirs.cache_read + (alone.prompt - alone.cached) * theirs.input * premium
+def compare_turn(row: LedgerRow, sent: Sent, charge: Charge) -> Comparison:
+    """The first round of a call beside the same call without us."""
+    usage, previous = charge.usage, sent.meter.baseline.alone
+    grown = _grown(sent, charge)
+    miss = caching.miss_of(sent, charge, grown)
+    static = _to_tokens(sent, sent.client_static_bytes)
+    compaction = OwnCompaction(sent.limits.client_compacts_at or sent.limits.window, static)
+    if max(compaction.context_after * bool(previous) + grown, 0) > sent.limits.window:
+        # No window would take this. The client alone gets an error, which has no price to compare with.
+        grown = _grown_in_view(sent, charge)
+    cached = _cached_alone(sent, charge, miss, static)
+    # The client sees our usage, so where that is above its usual threshold, it is not one that compacts there.
+    past_threshold = compaction.is_due(previous) and not compaction.is_due(sent.meter.count.sent_tokens)
+    overflows = previous + grown > sent.limits.window >= charge.context and previous > compaction.context_after
+    compacts = past_threshold or overflows
+    compaction_usd = 0.0
+    if compacts:
+        request = replace(billed_like(usage, previous, cached), output=compaction.summary_tokens)
+        compaction_usd = cost(request, sent.model.rates(previous))
+        previous, cached = compaction.context_after, min(cached, static)
+    prompt = max(previous + grown, min(static, charge.context), 1)
+    row = _beside(row, sent, charge, billed_like(usage, prompt, cached))
     step, before, after = sent.meter.unbilled_fold or ("", 0, 0)
-    return replace(
+    row = replace(
         row,
-        alone_tokens=alone.prompt,
-        alone_usd=prompt_usd + usage.output * theirs.output + alone.compaction_usd,
-        missed=missed,
-        missed_usd=missed * max(rates.input * premium - rates.cache_read, 0),
-        cause=cause,
+        alone_usd=row.alone_usd + compaction_usd,
+        missed=miss.tokens,
+        missed_usd=_price_of_miss(sent, charge, miss),
+        cause=miss.cause,
         fold_step=step,
         fold_before=before,
         fold_after=after,
     )
+    return Comparison(row, miss, prompt, compacts)
 
 
-def _grown(sent: Sent, limits: Limits, usage: Usage, measured: bool) -> int:
-    """Tokens that the client added since its last call; all of them, at first sight."""
+def compare_aside(row: LedgerRow, sent: Sent, charge: Charge) -> LedgerRow:
+    """A warm-up or a compaction that the client made with the conversation's history, which alone is longer."""
+    usage, meter = charge.usage, sent.meter
+    spared = meter.baseline.alone - meter.count.sent_tokens
+    holds_the_history = sent.client_bytes >= meter.baseline.raw_bytes > 0
+    if not holds_the_history or charge.context + spared <= 0:
+        return row
+    cached = usage.cached + spared * (not sent.cold and usage.cached > 0)
+    return _beside(row, sent, charge, billed_like(usage, charge.context + spared, cached))
+
+
+def _beside(row: LedgerRow, sent: Sent, charge: Charge, alone: Usage) -> LedgerRow:
+    """The row with the client's own request. Rounds that the provider ran itself are taken to cost the same."""
+    if charge.interrupted:  # nobody knows what was billed for it
+        return replace(row, alone_tokens=alone.prompt, alone_usd=row.usd)
+    ours = charge.usage
+    if ours.prompt > charge.context:
+        ours = billed_like(ours, charge.context, min(ours.cached, sent.meter.count.sent_tokens))
+    difference = cost(alone, sent.model.rates(alone.prompt)) - cost(ours, sent.model.rates(charge.context))
+    return replace(row, alone_tokens=alone.prompt + row.prompt - ours.prompt, alone_usd=row.usd + difference)
+
+
+def _grown(sent: Sent, charge: Charge) -> int:
+    """The tokens that the client has added since its last call; all of them, at first sight."""
     meter = sent.meter
+    if not meter.baseline.raw_bytes:
+        # One report is all that is known of this model's ratio, and it covers the tools that we have left out.
+        return charge.context * sent.client_bytes // max(sent.sent_bytes, 1)
     added = sent.client_bytes - meter.baseline.raw_bytes
-    if meter.unbilled_fold or not (measured and meter.count.measured):
-        return limits.to_tokens(added)
+    if meter.unbilled_fold or not (charge.sized and meter.count.measured):
+        return _to_tokens(sent, added)
     # The provider also counts what we cannot weigh, such as encrypted reasoning, so only our edits are estimated.
-    return usage.prompt - meter.count.sent_tokens + limits.to_tokens(added - (sent.sent_bytes - meter.count.sent_bytes))
+    left_out = added - (sent.sent_bytes - meter.count.sent_bytes)
+    return charge.context - meter.count.sent_tokens + _to_tokens(sent, left_out)
 
 
-def _miss(sent: Sent, usage: Usage, grown: int) -> tuple[int, Cause]:
-    previous, folded = sent.earlier.count.sent_tokens, sent.meter.unbilled_fold
-    if not previous:
-        return 0, Cause.NONE
-    sent_before = usage.prompt - max(grown, 0) if folded else min(previous, usage.prompt)
-    missed = max(sent_before - usage.cached, 0)
-    if folded and sent.miss_cause in (Cause.NONE, Cause.SIGNATURE):
-        return missed, Cause.FOLD
-    return (missed, sent.miss_cause or Cause.UNKNOWN) if missed >= _CACHE_GRAIN else (0, Cause.NONE)
+def _grown_in_view(sent: Sent, charge: Charge) -> int:
+    """How much our own request has grown."""
+    previous = sent.meter.count.sent_tokens if sent.meter.baseline.alone else 0
+    return max(charge.context - previous, 0)
 
 
-def _bare(sent: Sent, limits: Limits, usage: Usage) -> _Alone:
-    """Until the first fold, the client's request is ours but for our tools, notices and savings on arrival."""
-    earlier = sent.earlier
-    prompt = max(usage.prompt + limits.to_tokens(sent.client_bytes - sent.sent_bytes), 1)
-    cached = usage.cached and usage.cached + earlier.baseline.alone - earlier.count.sent_tokens
-    return _Alone(prompt, min(max(cached, 0), prompt))
+def _cached_alone(sent: Sent, charge: Charge, miss: Miss, static: int) -> int:
+    """How much of its previous request the client alone would have read from the cache."""
+    meter, cached = sent.meter, charge.usage.cached
+    previous = meter.baseline.alone
+    # Other conversations keep the static part in the cache, and the client's is larger by its dormant tools.
+    static_only = cached * static // max(sent.limits.static, 1)
+    if not previous or (sent.miss_cause in _CACHE_GONE and (miss.tokens or not cached)):
+        return static_only
+    if meter.unbilled_fold or sent.miss_cause is Cause.SIGNATURE or not charge.reported:
+        return int(previous * meter.cache.hit_rate) if charge.usage.reports_cache or not charge.reported else 0
+    if not cached or (miss.tokens and cached <= sent.limits.static * _STATIC_ERROR + CACHE_GRAIN):
+        return static_only
+    return previous - max(meter.count.sent_tokens - cached, 0)
 
 
-def _had_we_not_folded(sent: Sent, limits: Limits, usage: Usage, grown: int, cause: Cause) -> _Alone:
-    earlier = sent.earlier
-    window = min(limits.window, _ORDINARY_WINDOW) if sent.model.source is Source.TABLE else limits.window
-    summary = min(_COMPACTION_TOKENS, window // 10)
-    restart = limits.static + summary
-    if earlier.baseline.alone > max(_COMPACTS_AT * window, restart):
-        rates = sent.model.rates(earlier.baseline.alone)
-        price = earlier.baseline.alone * (rates.cache_read if usage.cached else rates.input) + summary * rates.output
-        return _Alone(restart + max(grown, 0), min(usage.cached, limits.static), price)
-    prompt = min(max(earlier.baseline.alone + grown, limits.static, 1), window)
-    caches = usage.reports_cache and (usage.cached or not earlier.cache.uncached)
-    ours_only = cause in (Cause.NONE, Cause.FOLD, Cause.SIGNATURE)
-    return _Alone(prompt, min(earlier.baseline.alone if caches and ours_only else usage.cached, prompt))
+def _price_of_miss(sent: Sent, charge: Charge, miss: Miss) -> float:
+    """What the missed tokens cost above the price of reading them."""
+    usage, rates = charge.usage, sent.model.rates(charge.context)
+    uncached = replace(usage, cached=0, output=0)
+    each = cost(uncached, rates) / uncached.prompt if uncached.prompt else rates.input
+    return miss.tokens * max(each - rates.cache_read, 0)
+
+
+def _to_tokens(sent: Sent, nbytes: int) -> int:
+    return sent.limits.to_tokens(Bytes(nbytes))

@@ -2,7 +2,7 @@
 
 import logging
 
-from bili_addon.accounting.sent import Sent
+from bili_addon.accounting.sent import Charge, Sent
 from bili_addon.models.catalogue import Rates
 from bili_addon.store.ledger import LedgerRow, Purpose
 from bili_addon.wire.base import Usage
@@ -17,10 +17,10 @@ def cost(usage: Usage, rates: Rates) -> float:
     return usage.fresh * rates.input + usage.cached * rates.cache_read + writes + usage.output * rates.output
 
 
-def priced(sent: Sent, purpose: Purpose, usage: Usage, measured: bool) -> LedgerRow:
+def priced(sent: Sent, purpose: Purpose, charge: Charge) -> LedgerRow:
     """The row of one request, without what it would have cost the client alone."""
-    model, lane = sent.model, sent.lane
-    rates = model.rates(usage.prompt)
+    model, lane, usage = sent.model, sent.lane, charge.usage
+    rates = model.rates(charge.context)
     usd = cost(usage, rates)
     return LedgerRow(
         conversation=sent.conversation or None,
@@ -33,7 +33,7 @@ def priced(sent: Sent, purpose: Purpose, usage: Usage, measured: bool) -> Ledger
         cached=usage.cached,
         written=usage.written,
         output=usage.output,
-        measured=measured,
+        measured=charge.reported,
         priced=model.listing.known,
         usd=usd,
         output_usd=usage.output * rates.output,
@@ -45,7 +45,7 @@ def priced(sent: Sent, purpose: Purpose, usage: Usage, measured: bool) -> Ledger
 
 def log(row: LedgerRow, round_number: int) -> None:
     """Write a request's usage to the log."""
-    prompt = row.fresh + row.cached + row.written
+    prompt = row.prompt
     fold = f" fold={row.fold_step}:{row.fold_before}->{row.fold_after}" if row.fold_step else ""
     logger.info(
         "[sess=%s] [acp-usage] round %d input=%d cached=%d (cache hit %d%%) output=%d %s %r%s%s",

@@ -1,4 +1,4 @@
-"""What a launch may spend: reading the amount that the user typed."""
+"""What a launch may spend: the amount that the user typed, and what the user is told about it."""
 
 import re
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ _AMOUNT = re.compile(
 )
 _SCALES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
 _DOUBTFUL_DOLLARS = 10_000  # a bare number this large was probably meant as tokens, and as dollars would limit nothing
+FINISHING = "the launch came near its --max-spend, so the model was told to finish"
+REFUSING = "the launch reached its --max-spend, so calls were refused"
 _FORMS = "give dollars, as in 20 or 7.50, or tokens, as in 5M, 800k or '2000000 tokens'"
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 
-from bili_addon.dialects import Identity
+from bili_addon import dialects
 from bili_addon.fold import budget, tools
 from bili_addon.fold.history import byte_size
 from bili_addon.fold.limits import Limits
@@ -18,7 +18,7 @@ from bili_addon.fold.policy import PlanInput
 from bili_addon.fold.summary import SummaryRequest
 from bili_addon.fold.view import Tool, View, rounds_bytes
 from bili_addon.lane import Lane
-from bili_addon.models.limits import limits_for, prices_for
+from bili_addon.models.limits import limits_of, prices_for
 from bili_addon.models.registry import Model
 from bili_addon.store.ledger import Cause
 from bili_addon.store.states import State
@@ -43,7 +43,7 @@ class CallContext:
     request: Request
     lane: Lane
     role: Role
-    identity: Identity  # what the request says of its sender
+    identity: dialects.Identity  # what the request says of its sender
     earlier: State  # the stored state that this call continues
     parent: str = ""  # of a sub-agent, the conversation that started it
     at: float = field(default_factory=time.time)
@@ -86,6 +86,11 @@ class CallContext:
         return turns > 0 and self.history.spans[turns - 1].hash != self.earlier.key.hash
 
     @cached_property
+    def client(self) -> dialects.Client:
+        """What is known of the client that sent the request."""
+        return dialects.named(self.identity.client)
+
+    @cached_property
     def tools(self) -> dict[str, Tool]:
         """Ours, by the names under which this request declares them."""
         if self.role is Role.STANDALONE or not self.request.tools:
@@ -105,9 +110,10 @@ class CallContext:
         return self.request.envelope.digest + sum(part.nbytes for part in self.history[0].parts)
 
     @cached_property
-    def cache_seconds(self) -> int:
+    def asked_cache_seconds(self) -> int | None:
+        """The life that the request asks for its cache entry, if it asks."""
         newest_turn = self.history.raw(len(self.history) - 1)
-        return self.wire.cache_seconds(b"".join((self.request.envelope.raw, newest_turn)))
+        return self.wire.asked_cache_seconds(b"".join((self.request.envelope.raw, newest_turn)))
 
     def bytes_of(self, view: View) -> int:
         """The size of this request under a view. The last answer is kept, since most calls have only one view."""
@@ -127,7 +133,7 @@ class CallState:
     view: View
     meter: Meter
     prior_ratio: float  # bytes a token, until usage reports say otherwise
-    miss_cause: Cause  # why the cache will probably miss, if it will
+    miss_cause: Cause = Cause.NONE  # why the cache will probably miss, if it will
     output_limit: int | None = None  # in place of the client's
     summary_request: SummaryRequest | None = None  # to be made once this call has been answered
     idle_request: SummaryRequest | None = None  # to be made if no call follows before the cache dies
@@ -139,16 +145,21 @@ class CallState:
     def first(context: CallContext, model: Model) -> "CallState":
         """The state before any decision: the view of the previous call, with the new turns after it."""
         earlier = context.earlier
-        meter, cause = earlier.meter.for_model(model.name), _cache_miss_cause(context, model)
-        return CallState(context, model, earlier.view, meter, model.usual_bytes_per_token, cause)
+        return CallState(context, model, earlier.view, earlier.meter.for_model(model.name), model.usual_bytes_per_token)
 
     @cached_property
     def limits(self) -> Limits:
         context, ratio = self.context, self._bytes_per_token
         static = int((context.fixed_bytes + self.view.turn_bytes(context.history, 0)) / ratio)
-        prices = prices_for(self.model, context.wire, self.meter, context.cache_seconds)
-        limits = limits_for(self.model, context.request, static, ratio, prices, can_recall=bool(self.view.tools))
+        prices = prices_for(self.model, self.meter, context.asked_cache_seconds)
+        output_limit, can_recall = context.request.envelope.output_limit, bool(self.view.tools)
+        limits = limits_of(self.model, context.wire, output_limit, static, ratio, prices, can_recall, context.client)
         return replace(limits, binds_thinking=False) if self.meter.fallback.keeps_thinking else limits
+
+    @property
+    def cache_seconds(self) -> int:
+        """How long the provider keeps this request in its cache, from the request's start."""
+        return self.model.cache_seconds(self.context.asked_cache_seconds)
 
     @property
     def cold(self) -> bool:
@@ -202,16 +213,3 @@ class CallState:
     @property
     def _bytes_per_token(self) -> float:
         return self.meter.count.bytes_per_token(self.prior_ratio)
-
-
-def _cache_miss_cause(context: CallContext, model: Model) -> Cause:
-    before = context.earlier.meter
-    if not before.cache.at:
-        return Cause.NONE
-    if before.model != model.name:
-        return Cause.MODEL
-    if context.at - before.cache.at > context.cache_seconds:
-        return Cause.EXPIRY
-    if context.rewritten or before.cache.fixed_digest != context.fixed_digest:
-        return Cause.PREFIX
-    return Cause.NONE

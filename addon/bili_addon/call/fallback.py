@@ -11,6 +11,7 @@ from enum import StrEnum
 from bili_addon.call.context import CallState
 from bili_addon.fold.meter import FallbackRecord, SummarySchedule
 from bili_addon.fold.view import TurnPatch, View
+from bili_addon.store.ledger import Cause
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 8, 512  # calls
 
@@ -50,7 +51,7 @@ def last_accepted(refused: CallState) -> CallState | None:
     first = CallState.first(refused.context, refused.model)
     if first.view == refused.view and not refused.output_limit:
         return refused if refused.view.folds else None
-    return _paused(replace(first, prior_ratio=refused.prior_ratio), Form.LAST_ACCEPTED)
+    return _paused(replace(first, prior_ratio=refused.prior_ratio, miss_cause=refused.miss_cause), Form.LAST_ACCEPTED)
 
 
 def smaller(shrunk: CallState) -> CallState:
@@ -104,7 +105,7 @@ def status(state: CallState) -> str:
 def _with_tools_of(state: CallState, view: View) -> CallState:
     """The state under a view with other tools. The context, which knows the request's tools, changes with it."""
     context = replace(state.context, earlier=replace(state.context.earlier, view=view))
-    return replace(state, context=context, view=view)
+    return replace(state, context=context, view=view, miss_cause=Cause.SIGNATURE)
 
 
 def _paused(state: CallState, form: Form) -> CallState:

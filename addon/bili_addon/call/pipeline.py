@@ -17,17 +17,19 @@ from aiohttp import web
 
 from bili_addon import paths
 from bili_addon.activity import SIDE_REQUEST, Activity
-from bili_addon.call import billing, classify, faults, notices, planning
+from bili_addon.call import classify, faults, fold_notice, notices, planning
+from bili_addon.call.billing import Billing
 from bili_addon.call.client_compaction import with_short_transcript
 from bili_addon.call.client_stream import ClientStream
 from bili_addon.call.commit import commit
-from bili_addon.call.context import CallState, Role
+from bili_addon.call.context import CallContext, CallState, Role
 from bili_addon.call.last_request import LastRequests
 from bili_addon.call.outgoing import upstream_call
 from bili_addon.call.reader import Reader
 from bili_addon.call.record import record_of, status_of
 from bili_addon.call.recovery import Recovery, Retries
 from bili_addon.call.resolve import Resolver
+from bili_addon.call.spending import Spending, Stopped
 from bili_addon.call.summaries import start_summary, take_stock
 from bili_addon.call.tool_answers import ToolAnswers
 from bili_addon.call.tool_loop import ToolLoop
@@ -71,6 +73,8 @@ class Pipeline:
         self._store = Store(paths.store_file(), activity.warn)
         self._reader = Reader()
         self._models = Models(self._store, upstream)
+        self._spending = Spending(lane, self._store, activity.warn)
+        self._billing = Billing(self._store, self._models, self._spending, activity.warn)
         lineage = Lineage(self._store, config.sessions.max)
         self._succession = Succession(self._store, lineage)
         self._replies = RecentReplies(config.sessions.max)
@@ -87,7 +91,11 @@ class Pipeline:
         state, outgoing = None, call
         try:
             if wire := classify.wire_of(self._config, call):
-                state, outgoing = await self._prepare(await self._admit(wire, call))
+                async with self._spending.guarding(wire, call):
+                    first = await self._admit(wire, call)
+                state, outgoing = await self._prepare(first)
+        except Stopped as stopped:
+            return stopped.reply()
         except classify.ThreadContinued:
             return web.json_response(THREADS_DECLINED, status=400)
         except TooLarge:
@@ -109,10 +117,11 @@ class Pipeline:
         classify.check_foldable(request)
         name = wire.model(request.envelope.fields, call.url)
         model = await self._models.describe(call, name, self._config.compress_for(call.url, call.intercepted, name))
+        self._spending.check_priced(wire, model)
         context = await self._resolver.resolve(call, request, model)
         if context.role is Role.TURN:
             self._reader.remember(request)
-        return CallState.first(context, model)
+        return self._billing.opened(CallState.first(context, model))
 
     async def _prepare(self, first: CallState) -> tuple[CallState, Call]:
         """Plan the view, and write the upstream request. After a fault, that has the last good view."""
@@ -129,6 +138,7 @@ class Pipeline:
             if not state.view.patches:
                 self._activity.passed(SIDE_REQUEST)
             return state
+        state = self._spending.with_notice(state)
         if caller.counts_tokens(context.call.url) or state.paused:
             return state
         if context.adds_a_turn:
@@ -183,10 +193,11 @@ class Pipeline:
                 if loop.hidden_rounds:
                     patch = TurnPatch(rounds=loop.hidden_rounds, protocol=context.wire.name)
                     state = replace(state, view=state.view.with_patch(len(context.history), patch))
-                state = start_summary(state, volunteered, self._jobs, self._upstream, self._store)
+                state = start_summary(state, volunteered, self._jobs, self._upstream, self._billing)
             record = replace(record_of(state, reply, status=status_of(state)), answer=answer)
             if loop.answered:
                 self._replies.note(record.state, context.history.spans, loop.visible)
+            _announce_fold(context, loop.rows[0], state.view.folds)
             if loop.sent:
                 self._last_requests.note(state, loop.sent, record.state.tip)
             if context.named:  # with no id, an answer that the user pastes must not join two conversations
@@ -205,7 +216,7 @@ class Pipeline:
         self, state: CallState, reply: Reply | None, extras: Extras, number: int
     ) -> tuple[CallState, LedgerRow | None]:
         with faults.contained(self._activity, "kept a call out of the ledger"):
-            return billing.bill_round(state, reply, extras, number, self._models)
+            return self._billing.round(state, reply, extras, number)
         return state, None
 
     def _unfolded(self, call: Call, reason: Unreadable) -> Call:
@@ -237,6 +248,12 @@ class Pipeline:
         await self._last_requests.close()
         with suppress(StoreError):
             await self._store.close()
+
+
+def _announce_fold(context: CallContext, first_round: LedgerRow, folds: int) -> None:
+    """Leave word of a fold that the provider has accepted, for a launched client to show."""
+    if first_round.fold_step and context.lane.client and not context.parent:
+        fold_notice.post(context.lane.run, folds, first_round.fold_before, first_round.fold_after)
 
 
 def _final_answer(reply: list[Part]) -> str:

@@ -202,4 +202,4 @@ def _our_tools(pack: Pack, request: Request) -> tuple[Tool, ...]:
 def _after_new_prefix(view: View, model: Model, request: Request) -> View:
     """The view without the history's thinking, where that is signed against a prefix that we are about to change."""
     turns = len(request.history)
-    return replace(view, bare=turns) if turns > 1 and request.wire.binds_thinking(model.name) else view
+    return replace(view, bare=turns) if turns > 1 and model.binds_thinking_on(request.wire) else view

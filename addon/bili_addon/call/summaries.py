@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from bili_addon.call import billing, rounds
+from bili_addon.call import rounds
+from bili_addon.call.billing import Billing
 from bili_addon.call.context import CallState
 from bili_addon.call.outgoing import upstream_call
 from bili_addon.conversations.summary_jobs import SummaryJobs
@@ -15,8 +16,6 @@ from bili_addon.fold.arguments import Refused, arguments_of
 from bili_addon.fold.history import Kind
 from bili_addon.fold.summary import PendingSummary, SummaryRequest
 from bili_addon.fold.tools import compress
-from bili_addon.store import ledger
-from bili_addon.store.workers import Store
 from bili_addon.transport.upstream import Upstream
 from bili_addon.wire.render import Extras
 
@@ -37,7 +36,7 @@ def take_stock(state: CallState, jobs: SummaryJobs) -> CallState:
 
 
 def start_summary(
-    state: CallState, volunteered: PendingSummary | None, jobs: SummaryJobs, upstream: Upstream, store: Store
+    state: CallState, volunteered: PendingSummary | None, jobs: SummaryJobs, upstream: Upstream, billing: Billing
 ) -> CallState:
     """Start the summary call that the plan asked for, or keep the summary that the model has `volunteered`.
 
@@ -52,7 +51,7 @@ def start_summary(
     if volunteered:
         jobs.keep(name, context.conversation, volunteered)
     elif request:
-        write = partial(_summarise, state, request, jobs, upstream, store)
+        write = partial(_summarise, state, request, jobs, upstream, billing)
         if request is state.idle_request:
             jobs.start(name, context.conversation, state.model, write, _seconds_until_idle(state))
             return _scheduled(state, idle_job=name)
@@ -71,28 +70,27 @@ def _may_ask(state: CallState, jobs: SummaryJobs) -> bool:
 
 def _seconds_until_idle(state: CallState) -> float:
     """How long to wait for another call before the cache is used for a summary. Its life began with the request."""
-    context = state.context
-    return max(context.at + context.cache_seconds * _SHARE_OF_CACHE_LIFE - time.time(), 1)
+    return max(state.context.at + state.cache_seconds * _SHARE_OF_CACHE_LIFE - time.time(), 1)
 
 
 async def _summarise(
-    state: CallState, request: SummaryRequest, jobs: SummaryJobs, upstream: Upstream, store: Store
+    state: CallState, request: SummaryRequest, jobs: SummaryJobs, upstream: Upstream, billing: Billing
 ) -> PendingSummary:
     """Raises `Refused` for any answer but a valid summary. A model with no tools gives it as text."""
     wire = state.context.wire
     tool = next((name for name, ours in state.context.tools.items() if ours.name == compress.TOOL.name), None)
     extras = Extras(turns=request.turns, instruction=request.instruction(tool))
-    call = await upstream_call(replace(state, view=request.view), extras)
-    outcome = await rounds.exchange(upstream, call, wire, wire.splicer(()))
-    if outcome.status == 429:
-        await jobs.throttled(state.model)
-    if not outcome.reply:
-        raise Refused(f"the provider answered {outcome.status}")
-    row = billing.bill_summary(state, outcome.reply)
-    store.write_eventually(lambda db: ledger.add(db, row))
-    if outcome.reply.cut_off or outcome.broken or outcome.refusal:
-        raise Refused("the reply was cut off")
-    parts = rounds.parts_of(wire, outcome.reply, Kind.CALL if tool else Kind.PROSE)
-    if not parts or any(part.tool != (tool or "") for part in parts):
-        raise Refused("the model did not answer with a summary")
-    return summary.accept(request, *map(arguments_of, parts))
+    state = replace(state, view=request.view)
+    call = await upstream_call(state, extras)
+    with billing.summary_call(state) as booked:
+        outcome = booked.outcome = await rounds.exchange(upstream, call, wire, booked.splicer)
+        if outcome.status == 429:
+            await jobs.throttled(state.model)
+        if not outcome.reply:
+            raise Refused(f"the provider answered {outcome.status}")
+        if outcome.reply.cut_off or outcome.broken or outcome.refusal:
+            raise Refused("the reply was cut off")
+        parts = rounds.parts_of(wire, outcome.reply, Kind.CALL if tool else Kind.PROSE)
+        if not parts or any(part.tool != (tool or "") for part in parts):
+            raise Refused("the model did not answer with a summary")
+        return summary.accept(request, *map(arguments_of, parts))

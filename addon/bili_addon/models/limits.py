@@ -2,26 +2,30 @@
 
 from dataclasses import replace
 
+from bili_addon.dialects import Client
 from bili_addon.fold.limits import Limits, Prices
 from bili_addon.fold.meter import Meter
 from bili_addon.models.catalogue import Rates
 from bili_addon.models.providers import HOUR
-from bili_addon.models.registry import Model
+from bili_addon.models.registry import Model, Source
 from bili_addon.wire.base import Wire
-from bili_addon.wire.request import Request
 
 _NEVER = 10**12
-
-
-def limits_for(model: Model, request: Request, static: int, ratio: float, prices: Prices, can_recall: bool) -> Limits:
-    """The limits of one request. `static` is in tokens, and `ratio` in bytes a token."""
-    return limits_of(model, request.wire, request.envelope.output_limit, static, ratio, prices, can_recall)
+_USUAL_COMPACTION_SHARE = 0.83
+_ORDINARY_WINDOW = 200_000
 
 
 def limits_of(
-    model: Model, wire: Wire, output_limit: int, static: int, ratio: float, prices: Prices, can_recall: bool = True
+    model: Model,
+    wire: Wire,
+    output_limit: int,
+    static: int,
+    ratio: float,
+    prices: Prices,
+    can_recall: bool = True,
+    client: Client | None = None,
 ) -> Limits:
-    """The same, where there is no request at hand."""
+    """The limits of one request. `output_limit` and `static` are in tokens, and `ratio` in bytes a token."""
     settings = model.settings
     wanted = settings.budget.of(model.window) if settings.budget else None
     growth = settings.nudge_growth_tokens
@@ -36,7 +40,7 @@ def limits_of(
         price_step=min(model.listing.steps, default=None),
         prices=prices,
         bytes_per_token=ratio,
-        binds_thinking=model.binds_thinking and bool(wire.binds_thinking(model.name)),
+        binds_thinking=model.binds_thinking_on(wire),
         pairs_thinking=wire.pairs_thinking,
         pressure_share=settings.max_context_limit,
         # A protected zone is not given up on a guess: the provider will say if it is too much.
@@ -47,7 +51,17 @@ def limits_of(
         protected_tools=settings.protected_tools,
         protected_latest_tools=settings.protected_latest_tools,
         tiers=settings.tiers,
+        client_compacts_at=_compaction_point(model, client),
     )
+
+
+def _compaction_point(model: Model, client: Client | None) -> int:
+    """The context size at which the client alone would compact."""
+    if client and (point := client.compaction_point(model.window)):
+        return point
+    # A table gives the most that a model takes, which an unknown client may not use. Less claims the smaller saving.
+    from_a_table = model.source in (Source.TABLE, Source.RELATIVE)
+    return int(_USUAL_COMPACTION_SHARE * (min(model.window, _ORDINARY_WINDOW) if from_a_table else model.window))
 
 
 def prices_of(rates: Rates, long_lived: bool = False) -> Prices:
@@ -56,9 +70,9 @@ def prices_of(rates: Rates, long_lived: bool = False) -> Prices:
     return Prices(rates.cache_read / rates.input, write / rates.input, rates.output / rates.input)
 
 
-def prices_for(model: Model, wire: Wire, meter: Meter, asked_cache_seconds: int | None) -> Prices:
+def prices_for(model: Model, meter: Meter, asked_cache_seconds: int | None) -> Prices:
     """The prices that this conversation really pays: a resent token costs a write whenever the cache misses."""
-    long_lived = (asked_cache_seconds or 0) >= HOUR and (not wire.reserves_output or asked_cache_seconds != HOUR)
+    long_lived = (asked_cache_seconds or 0) >= HOUR
     listed = prices_of(model.rates(meter.count.sent_tokens), long_lived)
     hit_rate, seen = meter.cache.hit_rate, model.experience
     write = listed.write if hit_rate else 1  # with no cache, nothing is written to one

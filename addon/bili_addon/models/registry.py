@@ -25,6 +25,7 @@ from bili_addon.transport.addresses import is_private
 from bili_addon.transport.call import Call
 from bili_addon.transport.upstream import Upstream
 from bili_addon.wire import caller
+from bili_addon.wire.base import Wire
 
 DEFAULT_WINDOW = 128_000
 CLAUDE_CACHE_SECONDS = 300
@@ -91,6 +92,10 @@ class Model:
     def binds_thinking(self) -> bool:
         """Whether this host refuses the model's thinking once anything before it has changed."""
         return self.name_parts.binds_thinking and self.provider.checks_thinking
+
+    def binds_thinking_on(self, wire: Wire) -> bool:
+        """The same, for a request in this protocol. Only some protocols carry signed thinking."""
+        return self.binds_thinking and wire.binds_thinking(self.name_parts.bare)
 
     @property
     def counts_requests(self) -> bool:
