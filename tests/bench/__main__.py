@@ -13,7 +13,7 @@ from tests.bench.client import Failed
 from tests.bench.report import Report
 from tests.bench.steps import read_trace
 
-SECTIONS = ("bill", "delay", "month", "kernel")
+SECTIONS = ("bill", "grid", "delay", "month", "kernel")
 OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
@@ -55,8 +55,11 @@ def _trace(name):
 @click.option("--json", "json_file", type=OUTPUT, callback=_in_a_folder, help="Also write the figures here.")
 @click.option("--plot", type=OUTPUT, callback=_in_a_folder, help="Draw the month here, as a PNG.")
 def main(words, traces, json_file, **options):
-    """Measure bili with a scripted model. The sections are bill, delay, month and kernel; the default is all."""
-    sections = [word for word in words if word in SECTIONS] or SECTIONS
+    """Measure bili with a scripted model. The sections are bill, delay, month and kernel; the default is all.
+
+    grid is the last part of bill, on its own.
+    """
+    sections = [word for word in words if word in SECTIONS] or [name for name in SECTIONS if name != "grid"]
     if options["plot"] and "month" not in sections:
         raise click.UsageError("--plot needs the month section")
     # A shell pattern after --trace leaves all its files but the first among the arguments.

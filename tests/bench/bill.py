@@ -1,11 +1,11 @@
-"""What the same conversations cost with no proxy, with bili and with each peer, and under other prices."""
+"""What the same conversations cost with no proxy, with bili and with each peer, and over a grid of other conditions."""
 
 from dataclasses import replace
-from functools import partial
 from itertools import accumulate
 from statistics import fmean, median
 
-from tests.bench.bodies import Anthropic, Chat, Responses
+from tests.bench import grid
+from tests.bench.bodies import Anthropic
 from tests.bench.client import WINDOW, Client, Failed, Route
 from tests.bench.invented import invent
 from tests.bench.model import Tally
@@ -15,15 +15,6 @@ from tests.bench.upstream import Upstream
 LENGTHS, QUICK_LENGTHS = (90, 110, 140, 170, 240, 450), (100,)
 SHORT_HISTORIES = (6000, 12_000, 20_000, 24_000, 26_000, 27_000)  # tokens, on top of a fixed prompt of 12K
 MOST_REREADS = 5.6
-# All are held to one window, so that only the prices differ.
-REGIMES = (
-    ("cache reads at 0.025", Anthropic, "claude-fable-5-1"),
-    ("cache reads at 0.05", Anthropic, "claude-sonnet-5-5"),
-    ("cache reads at 0.1", Anthropic, "claude-sonnet-4-5"),
-    ("cache reads at 0.2", Chat, "grok-build-0.1"),
-    ("no cache", Responses, "gpt-5-pro"),
-    ("a price step at 100K", Anthropic, "claude-haiku-5-5"),
-)
 CALLS_BETWEEN_BREAKS, BREAK_SECONDS = 15, 1200
 
 
@@ -34,27 +25,28 @@ def run(report, options):
     with Upstream(options.port) as upstream:
         _compare(report, upstream, conversations, options.peers)
         _short(report, upstream)
-        _regimes(report, upstream, invent("prices", 80 if options.quick else 300))
+        _pauses(report, upstream, invent("prices", 80 if options.quick else 300))
+    grid.run(report, options)
 
 
-def _replay(upstream, route, conversations, body=Anthropic, clock=None):
+def _replay(upstream, route, conversations, clock=None):
     tally = Tally()
     for steps in conversations:
-        client = Client(upstream, route, body(), tally=tally, clock=clock)
+        client = Client(upstream, route, Anthropic(), tally=tally, clock=clock)
         for step in steps:
             client.play(step)
         client.model.write_summaries()
     return tally
 
 
-def _alone(upstream, conversations, body=Anthropic):
-    return _replay(upstream, Route(upstream.url), conversations, body)
+def _alone(upstream, conversations):
+    return _replay(upstream, Route(upstream.url), conversations)
 
 
-def _through_bili(upstream, conversations, body=Anthropic, sees_pauses=True):
+def _through_bili(upstream, conversations, sees_pauses=True):
     clock = Clock()
     with Bili(WINDOW, env=clock.env) as bili:
-        return _replay(upstream, bili.route(upstream), conversations, body, clock if sees_pauses else None)
+        return _replay(upstream, bili.route(upstream), conversations, clock if sees_pauses else None)
 
 
 def _compare(report, upstream, conversations, peers):
@@ -106,30 +98,10 @@ def _short(report, upstream):
     report.figure("Extra cost of one that ends below 40K, %, at worst", max(row["extra %"] for row in rows), "<=", 3)
 
 
-def _regimes(report, upstream, steps):
-    def paused(every):
-        return [[replace(step, pause=0 if number % every else BREAK_SECONDS) for number, step in enumerate(steps, 1)]]
-
-    def row(regime, model, alone, ours):
-        figures = {"no proxy M": alone.bill / 1e6, "bili M": ours.bill / 1e6, "share": ours.bill / alone.bill}
-        return {
-            "prices": regime,
-            "model": model,
-            **figures,
-            "summaries": ours.summaries,
-            "re-reads %": ours.reread_percent,
-        }
-
-    rows, steady, broken = [], paused(len(steps) + 1), paused(CALLS_BETWEEN_BREAKS)
-    for regime, protocol, model in REGIMES:
-        body = partial(protocol, model)
-        rows.append(row(regime, model, _alone(upstream, steady, body), _through_bili(upstream, steady, body)))
-    alone = _alone(upstream, broken)
-    for regime, sees_pauses in (
-        (f"expiry every {CALLS_BETWEEN_BREAKS} calls", True),
-        ("the same, unseen by bili", False),
-    ):
-        rows.append(row(regime, Anthropic.model, alone, _through_bili(upstream, broken, sees_pauses=sees_pauses)))
-    report.table(f"One invented conversation of {len(steps)} calls", rows)
-    report.figure("Bill as a share of no proxy's, at the worst prices", max(row["share"] for row in rows), "<", 1)
-    report.figure("Bill when expiry is seen, M tokens, against unseen", rows[-2]["bili M"], "<=", rows[-1]["bili M"])
+def _pauses(report, upstream, steps):
+    """What it is worth to know that the cache has expired, when a fold is free."""
+    paused = [replace(step, pause=0 if n % CALLS_BETWEEN_BREAKS else BREAK_SECONDS) for n, step in enumerate(steps, 1)]
+    alone = _alone(upstream, [paused]).bill
+    seen, unseen = (_through_bili(upstream, [paused], sees_pauses).bill / alone for sees_pauses in (True, False))
+    report.figure(f"Share of no proxy's bill when the cache expires every {CALLS_BETWEEN_BREAKS} calls", seen, "<", 1)
+    report.figure("The same, against a bili that does not see the pauses", seen, "<=", unseen)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import takewhile
 from urllib.parse import urlsplit
 
-from tests.bench.model import Model, Tally, reply_of
+from tests.bench.model import CALLS_PER_SUMMARY, Model, Tally, reply_of
 from tests.bench.steps import Step
 from tests.bench.summaries import usual_length
 from tests.bench.text import Writer
@@ -73,10 +73,11 @@ class Route:
 
 
 class Client:
-    def __init__(self, upstream, route, body, window=WINDOW, tally=None, clock=None):
+    def __init__(self, upstream, route, body, window=WINDOW, tally=None, clock=None, summary_calls=None):
         self.route, self.body, self.tally = route, body, tally or Tally()
         self.model = upstream.models[body.model] = Model(body.model, window, self.tally)
         self._window, self._clock = window, clock
+        self._summary_speed = CALLS_PER_SUMMARY / (summary_calls or CALLS_PER_SUMMARY)
 
     def resume(self, steps):
         """Take these steps as already in the history."""
@@ -124,7 +125,7 @@ class Client:
         tally.heads.append(sum([item.tokens for item in opening if item.role != "system"][1:]))
         tally.contexts.append(model.prompt.tokens)
         self._record(model.played, model.reply)
-        model.write_summaries(calls=1)
+        model.write_summaries(calls=self._summary_speed)
         return model.played
 
     def _tell(self, step):
