@@ -2,8 +2,10 @@
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,15 +22,27 @@ def install(client):
     with (TOOLS / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         path = f"{node_folder()}{os.pathsep}{USERS_ENV['PATH']}"
-        folder = TOOLS / f"{client.name}-{client.package.rpartition('@')[2]}"
+        folder = TOOLS / f"{client.name}-{re.split('@|==', client.package)[-1]}"
         command = folder / "bin" / client.name
-        if not command.exists():
-            options = ["--ignore-scripts", "--no-package-lock", "--no-audit", "--no-fund"]
-            run("npm", "install", "--prefix", folder, *options, client.package, PATH=path)
-            command.parent.mkdir(exist_ok=True)
-            command.unlink(missing_ok=True)
-            command.symlink_to(Path("../node_modules", client.program or f".bin/{client.name}"))
+        if not command.exists() and "==" in client.package:
+            run(sys.executable, "-m", "venv", folder)
+            run(folder / "bin/pip", "install", "--quiet", client.package)
+        elif not command.exists():
+            install_from_npm(client, folder, path)
     return f"{command.parent}{os.pathsep}{path}"
+
+
+def install_from_npm(client, folder, path):
+    options = ["--ignore-scripts", "--no-package-lock", "--no-audit", "--no-fund"]
+    run("npm", "install", "--prefix", folder, *options, *filter(None, (client.package, client.runtime)), PATH=path)
+    programs = {client.name: client.program or f".bin/{client.name}"}
+    if client.runtime:
+        binaries = f"{client.runtime.rpartition('@')[0]}/bin"
+        programs = {file.name: f"{binaries}/{file.name}" for file in (folder / "node_modules" / binaries).iterdir()} | programs
+    (folder / "bin").mkdir(exist_ok=True)
+    for name, program in programs.items():
+        (folder / "bin" / name).unlink(missing_ok=True)
+        (folder / "bin" / name).symlink_to(Path("../node_modules", program))
 
 
 def node_folder():

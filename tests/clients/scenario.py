@@ -79,6 +79,16 @@ def script(client):
     return Script(task + resume + after, compaction=compaction, handover=client.handover)
 
 
+def environment(client, provider, path, home):
+    """The user's shell. To bili, the mock is a company's proxy with its own root certificate."""
+    network = dict.fromkeys(("HTTPS_PROXY", "https_proxy"), provider.proxy_url)
+    network |= dict.fromkeys(("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"), str(provider.ca_file))
+    if client.name == "omp":
+        network["PI_PROXY"] = provider.proxy_url
+    folders = folders_in(home) | ({client.needs_home: str(home)} if client.needs_home else {})
+    return {"PATH": path, "LANG": "C.UTF-8", "SHELL": "/bin/bash", **folders, **network, **client.env}
+
+
 def play(name, path, folder):
     """The runs by name. `folder` gets a home and a project."""
     client = next(client for client in CLIENTS if client.name == name)
@@ -95,10 +105,7 @@ def play(name, path, folder):
         return asides[0] if asides and not prompt.ranges else story(prompt)
 
     with Provider(model, window=WINDOW, **client.rules) as provider:
-        # To bili, the mock is a company's proxy with its own root certificate.
-        network = dict.fromkeys(("HTTPS_PROXY", "https_proxy"), provider.proxy_url)
-        network |= dict.fromkeys(("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"), str(provider.ca_file))
-        env = {"PATH": path, "LANG": "C.UTF-8", "SHELL": "/bin/bash", **folders_in(home), **network, **client.env}
+        env = environment(client, provider, path, home)
 
         def run(*command, **variables):
             provider.prompts, provider.rejections = [], []
@@ -117,12 +124,15 @@ def play(name, path, folder):
                 done.returncode, done.stdout, provider.prompts, story.prompts[steps_before:], provider.rejections
             )
 
+        def arguments(template):
+            return template.format(session=next(home.glob(client.transcripts), home).parent.name).split()
+
         runs = {
             "task": run(BILI_LAUNCH, name, *client.start.split(), TASK),
-            "resume": run(BILI_LAUNCH, name, *client.resume.split(), "Has anything changed?"),
+            "resume": run(BILI_LAUNCH, name, *arguments(client.resume), "Has anything changed?"),
         }
         write_files(project, client.compact_files)
         return runs | {
-            "compact": run(BILI_LAUNCH, name, *client.compact.split(), **client.compact_env),
-            "alone": run(name, *client.resume.split(), "Are you there?"),
+            "compact": run(BILI_LAUNCH, name, *arguments(client.compact), **client.compact_env),
+            "alone": run(name, *arguments(client.resume), "Are you there?"),
         }

@@ -14,11 +14,11 @@ PLATFORM = "linux-" + {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine
 @dataclass(frozen=True)
 class Client:
     name: str
-    package: str  # on npm, with its version
+    package: str  # `NAME@VERSION` on npm, or `NAME==VERSION` on PyPI
     host: str
     env: dict[str, str]
     start: str  # its arguments before the prompt
-    resume: str
+    resume: str  # `{session}` stands for the folder of its transcript
     shell: Callable[[str], Call]  # how a model runs a command in it
     config: dict[str, str]  # files of the user's, by their path in the home folder
     transcripts: str  # a pattern for the files in which it keeps the conversation
@@ -30,6 +30,8 @@ class Client:
     asides: dict[str, str] = field(default_factory=dict)  # words from its other requests: the answer
     program: str = ""  # in node_modules, if the usual one is put in place by an install script
     rules: dict = field(default_factory=dict)  # its provider's dialect
+    runtime: str = ""  # an npm package whose `bin` folder holds the interpreter, if that is not Node
+    needs_home: str = ""  # a variable that must name its folder
 
 
 def shell_tool(name, **arguments):
@@ -162,5 +164,59 @@ CLIENTS = [
         asides={"memory extraction subagent": "Nothing to remember."},
         compaction_words="<state_snapshot>",
         handover=SNAPSHOT,
+    ),
+    Client(
+        name="omp",
+        package="@oh-my-pi/pi-coding-agent@18.2.3",
+        runtime=f"@oven/bun-{PLATFORM.replace('arm64', 'aarch64')}@1.5.0",
+        host="api.anthropic.com",
+        env={"ANTHROPIC_API_KEY": KEY},
+        start="-p",
+        resume="-c -p",
+        shell=shell_tool("bash"),
+        config={".omp/agent/config.yml": "modelRoles:\n  default: anthropic/claude-opus-4-8\n"},
+        transcripts=".omp/agent/sessions/**/*.jsonl",
+        compact="--config small.yml -c -p Pause.",
+        compact_files={
+            "small.yml": json.dumps(
+                {"compaction": {"thresholdTokens": 5000, "keepRecentTokens": 10, "methodOrder": ["soft"]}}
+            )
+        },
+        compaction_words="coding-assistant conversations in the exact specified",
+    ),
+    Client(
+        name="hermes",
+        package="hermes-agent==0.19.0",
+        host="api.deepseek.com",
+        env={"DEEPSEEK_API_KEY": KEY},
+        start="chat --quiet --yolo -q",
+        resume="chat --quiet --yolo --continue -q",
+        shell=shell_tool("terminal"),
+        config={".hermes/config.yaml": "model:\n  provider: deepseek\n  default: deepseek-v4-pro\n"},
+        transcripts=".hermes/state.db*",
+        compact="chat --quiet --yolo --continue -q Pause.",
+        compact_env={"HERMES_MANAGED_DIR": "small"},
+        compact_files={
+            "small/config.yaml": json.dumps({"model": {"context_length": 64_000}, "compression": {"protect_last_n": 2}})
+        },
+        compaction_words="You are a summarization agent",
+        rules={"needs_reasoning": True},
+    ),
+    Client(
+        name="dsh",
+        package="deepseek-harness-runtime-bin==0.2.1rc2",
+        host="api.deepseek.com",
+        env={"DEEPSEEK_API_KEY": KEY, "DSH_PERMISSION_MODE": "danger-full-access"},
+        needs_home="DSH_HOME",
+        start="headless",
+        resume="headless --session-id {session}",
+        shell=shell_tool("bash", description="Run it"),
+        config={"cordis.patch.yml": "[]\n"},
+        transcripts="sessions/*/*/*.zstd",
+        compact="headless --patch small.yml --session-id {session} Pause.",
+        compact_files={
+            "small.yml": json.dumps([{"id": "compaction-basic", "config": {"thresholdRatio": 0.02, "retainRatio": 0.001}}])
+        },
+        compaction_words="acting as a compaction engine",
     ),
 ]

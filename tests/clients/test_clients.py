@@ -4,6 +4,7 @@ import re
 from itertools import pairwise
 
 import pytest
+import zstandard
 
 from tests.clients import scenario
 from tests.clients.install import install
@@ -32,6 +33,11 @@ def runs(client, folder):
 
 def summaries_in(prompt):
     return set(re.findall(rf"{SUMMARY} of (\w+) to (\w+)", prompt.text))
+
+
+def text_of(file):
+    with (zstandard.open if file.suffix == ".zstd" else open)(file, "rb") as stream:
+        return stream.read().decode(errors="replace")
 
 
 def assert_went_well(run, last_words=""):
@@ -85,7 +91,7 @@ def test_the_client_can_compact_and_then_go_on_without_us(runs):
 
 def test_nothing_of_ours_reaches_the_client(client, folder, runs):
     files = [file for file in (folder / "home").glob(client.transcripts) if file.is_file()]
-    transcript = "".join(file.read_text(errors="replace") for file in files)
+    transcript = "".join(map(text_of, files))
     assert LEFT in transcript
     for text in (transcript, *(run.output for run in runs.values())):
         assert OUR_MARKUP.findall(text) == []
