@@ -99,6 +99,7 @@ class Client:
     tools: Mapping[str, Verb] = field(default_factory=dict)
     markup: Markup = Markup()
     compaction: Compaction | None = None
+    drops_unfinished_items: bool = False  # on Responses, it keeps only the items whose `done` event it got
     resume: str = ""  # its arguments to resume `{session}`
     resume_last: str = ""  # and to resume the folder's newest session
 

@@ -33,6 +33,7 @@ CLIENT = Client(
         topics={"^<environment_context>": "environment", "^NEW_TASK from .*": ""},
     ),
     compaction=Compaction(share=0.9, largest_window=272_000),
+    drops_unfinished_items=True,
     resume="resume {session}",
     resume_last="resume --last",
 )

@@ -33,6 +33,7 @@ CLIENT = Client(
         topics={"(?i:operational mode has changed)": "mode"},
     ),
     compaction=Compaction(reserve=32_000),
+    drops_unfinished_items=True,
     resume="--session {session}",
     resume_last="--continue",
 )

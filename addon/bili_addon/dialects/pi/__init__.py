@@ -21,6 +21,7 @@ CLIENT = Client(
         headings=(r"Attached image\(s\) from tool result:",),
     ),
     compaction=Compaction(reserve=16_384),
+    drops_unfinished_items=True,
     resume="--session {session}",
     resume_last="--continue",
 )
