@@ -38,7 +38,9 @@ def install_from_npm(client, folder, path):
     programs = {client.name: client.program or f".bin/{client.name}"}
     if client.runtime:
         binaries = f"{client.runtime.rpartition('@')[0]}/bin"
-        programs = {file.name: f"{binaries}/{file.name}" for file in (folder / "node_modules" / binaries).iterdir()} | programs
+        programs = {
+            file.name: f"{binaries}/{file.name}" for file in (folder / "node_modules" / binaries).iterdir()
+        } | programs
     (folder / "bin").mkdir(exist_ok=True)
     for name, program in programs.items():
         (folder / "bin" / name).unlink(missing_ok=True)

@@ -215,7 +215,9 @@ CLIENTS = [
         transcripts="sessions/*/*/*.zstd",
         compact="headless --patch small.yml --session-id {session} Pause.",
         compact_files={
-            "small.yml": json.dumps([{"id": "compaction-basic", "config": {"thresholdRatio": 0.02, "retainRatio": 0.001}}])
+            "small.yml": json.dumps(
+                [{"id": "compaction-basic", "config": {"thresholdRatio": 0.02, "retainRatio": 0.001}}]
+            )
         },
         compaction_words="acting as a compaction engine",
     ),
