@@ -21,8 +21,8 @@ class Body:
     history_key = "messages"
     opening = ()
 
-    def __init__(self, model=None):
-        self.model = model or self.model
+    def __init__(self, model=None, system=SYSTEM):
+        self.model, self.system = model or self.model, system
         session = str(uuid.uuid4())
         self.headers = {"content-type": "application/json", "x-session-id": session, **self.credentials}
         self._head = encoded(self.envelope())[:-1] + f',"{self.history_key}":['.encode()
@@ -71,7 +71,7 @@ class Anthropic(Body):
 
     def envelope(self):
         tools = [tool | {"input_schema": SCHEMA} for tool in TOOLS]
-        system = [{"type": "text", "text": SYSTEM, **MARK}]
+        system = [{"type": "text", "text": self.system, **MARK}]
         return {"model": self.model, "max_tokens": 8000, "stream": True, "system": system, "tools": tools}
 
     def user(self, text):
@@ -91,7 +91,10 @@ class Anthropic(Body):
 
 class Chat(Body):
     model, path = "gpt-5", "/v1/chat/completions"
-    opening = ({"role": "system", "content": SYSTEM},)
+
+    @property
+    def opening(self):
+        return [{"role": "system", "content": self.system}]
 
     def envelope(self):
         tools = [{"type": "function", "function": tool | {"parameters": SCHEMA}} for tool in TOOLS]
@@ -110,7 +113,7 @@ class Responses(Body):
 
     def envelope(self):
         tools = [tool | {"type": "function", "parameters": SCHEMA} for tool in TOOLS]
-        return {"model": self.model, "stream": True, "store": False, "instructions": SYSTEM, "tools": tools}
+        return {"model": self.model, "stream": True, "store": False, "instructions": self.system, "tools": tools}
 
     def turn(self, reply, results):
         if reply.text:
@@ -134,7 +137,7 @@ class Gemini(Body):
 
     def envelope(self):
         declarations = [tool | {"parametersJsonSchema": SCHEMA} for tool in TOOLS]
-        return {"systemInstruction": {"parts": [{"text": SYSTEM}]}, "tools": [{"functionDeclarations": declarations}]}
+        return {"systemInstruction": {"parts": [{"text": self.system}]}, "tools": [{"functionDeclarations": declarations}]}
 
     def user(self, text):
         return {"role": "user", "parts": [{"text": text}]}
