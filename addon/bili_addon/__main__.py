@@ -1,33 +1,24 @@
-"""A lane's proxy process. It reads its orders from the launcher on stdin, and ends when stdin does."""
+"""A lane's proxy process. It reads its spec from stdin, and ends when stdin does."""
 
-import os
-import sys
-import threading
-import time
-
+from bili_addon import log
 from bili_addon.config import load
+from bili_addon.proxy.tether import Tether
 from bili_addon.transport.spec import ProxySpec
-
-GRACE_SECONDS = 5
 
 
 def main() -> None:
-    spec, listener = ProxySpec.receive(sys.stdin.buffer.readline())
-    orphaned = threading.Event()
-    threading.Thread(target=_watch_launcher, args=(orphaned,), daemon=True).start()
+    """Serve the socket that comes with the spec."""
+    spec, listening = ProxySpec.receive()
+    tether = Tether()
+    config = load(spec.config_file, spec.flags)
+    # Before the libraries load, so that a crash in one of them is logged too.
+    log.setup(config, to_stderr=False, with_crashes=True)
+    if spec.last_exit:
+        log.logger.error("the proxy of lane %s is starting again: %s", spec.lane.name, spec.last_exit)
 
-    from bili_addon.proxy.process import serve  # Slow to import, and the launcher may go in the meantime.
+    from bili_addon.proxy.process import serve  # Slow to import, and the keeper may go in the meantime.
 
-    serve(load(spec.config_file, spec.flags), spec.lane, listener, spec.hosts, orphaned=orphaned)
-
-
-def _watch_launcher(orphaned: threading.Event) -> None:
-    """The system closes the pipe however the launcher ends, `kill -9` included."""
-    while os.read(sys.stdin.fileno(), 1):
-        pass
-    orphaned.set()
-    time.sleep(GRACE_SECONDS)
-    os._exit(1)
+    serve(config, spec.lane, listening, spec.hosts, tether)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The log: one owner-only file shared by every proxy process, with credentials taken out."""
 
+import faulthandler
 import logging
 import os
 import re
@@ -12,12 +13,16 @@ from bili_addon import paths
 from bili_addon.config import Config
 from bili_addon.redaction import redact
 
+logger = logging.getLogger("bili")
+
 ROTATE_AT_BYTES = 10_000_000
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class _Line(logging.Formatter):
+    """Writes `TIME [level] text`, redacted."""
+
     def format(self, record: logging.LogRecord) -> str:
         moment = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
         # Text from outside, such as a model's name, must not pass for a line of ours or steer a terminal.
@@ -31,6 +36,7 @@ class _SharedFile(logging.Handler):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.path = path
+        self._crash_descriptor: int | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         # The terminal belongs to the launched client, so a line that cannot be written is dropped in silence.
@@ -38,8 +44,20 @@ class _SharedFile(logging.Handler):
             line = f"{self.format(record)}\n".encode(errors="backslashreplace")
             with open(self.path, "ab", buffering=0, opener=self._open) as file:
                 file.write(line)
+                if self._crash_descriptor is not None:
+                    os.dup2(file.fileno(), self._crash_descriptor, inheritable=False)
                 if file.tell() >= ROTATE_AT_BYTES:
                     self._rotate(file.fileno())
+
+    def catch_crashes(self) -> None:
+        """Have a native crash write each thread's stack here. That needs an open file, which each line renews."""
+        with suppress(OSError):
+            # Windows cannot rename a file that is open, so there the stacks get a file of their own.
+            name = f"{self.path}.crash" if sys.platform == "win32" else str(self.path)
+            descriptor = self._open(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+            faulthandler.enable(descriptor)
+            if sys.platform != "win32":
+                self._crash_descriptor = descriptor
 
     def _open(self, name: str, flags: int) -> int:
         try:
@@ -58,15 +76,19 @@ class _SharedFile(logging.Handler):
             self.path.replace(f"{self.path}.old")
 
 
-def setup(config: Config, to_stderr: bool) -> None:
-    """Point the logger "bili" at the configured file, and at stderr for a proxy that has the terminal to itself."""
-    logger = logging.getLogger("bili")
+def setup(config: Config, to_stderr: bool, with_crashes: bool = False) -> None:
+    """Point the logger "bili" at the configured file, and at stderr for a proxy that has the terminal to itself.
+
+    `with_crashes` is for a proxy's own process, as it takes over the handlers of the fatal signals.
+    """
     logger.setLevel(logging.DEBUG if config.debug else logging.INFO)
     logger.propagate = False
     # A logger without any handler would print its warnings.
     logger.handlers = [logging.NullHandler()]
     if config.log_path:
-        logger.addHandler(_SharedFile(config.log_path))
+        logger.addHandler(file := _SharedFile(config.log_path))
+        if with_crashes:
+            file.catch_crashes()
     if config.log and to_stderr:
         logger.addHandler(logging.StreamHandler())
     for handler in logger.handlers:

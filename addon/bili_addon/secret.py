@@ -1,4 +1,4 @@
-"""The per-install secret, which unlocks whatever shows conversation text or changes state, and a launch's password."""
+"""The per-install secret, which unlocks whatever shows conversation text or changes state."""
 
 import hmac
 import secrets
@@ -22,12 +22,8 @@ def dashboard_key(secret: str, run: str) -> tuple[str, str]:
 
     Neither half is of use to another account: the first dies with this run, and the second counts only from the owner.
     """
-    return launch_password(secret, f"dashboard {run}"), launch_password(secret, "dashboard")
+    return _derived(secret, f"dashboard {run}"), _derived(secret, "dashboard")
 
 
-def launch_password(secret: str, run: str) -> str:
-    """The password in a launched client's proxy URL. It opens that launch's proxy, and none of its endpoints.
-
-    Some of a client's programs change account, as apt does to download, and must still get through.
-    """
-    return hmac.new(secret.encode(), run.encode(), "sha256").hexdigest()[:32]
+def _derived(secret: str, purpose: str) -> str:
+    return hmac.new(secret.encode(), purpose.encode(), "sha256").hexdigest()[:32]

@@ -9,13 +9,15 @@ from typing import Any, NoReturn
 import click
 
 from bili_launcher.commands import COMMANDS
-from bili_launcher.options import proxy_options, say
+from bili_launcher.options import daemon_options, proxy_options, say
 
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 version_option = click.version_option(None, "-V", "--version", package_name="bili-launch", message="bili %(version)s")
 
 
 class LazyGroup(click.Group):
+    """A group that imports a sub-command only when it is chosen."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -38,6 +40,7 @@ def group() -> None:
     \b
     bili CLIENT [ARGS]...    start a client behind its own proxy, as in `bili opencode`
     bili-launch --help       the options for that
+    bili [OPTIONS]           the same as `bili start [OPTIONS]`
     """
 
 
@@ -50,7 +53,6 @@ def group() -> None:
     metavar="last|ID",
     help="Start a new conversation from an earlier one, of any client: this project's newest, or one by its id.",
 )
-@click.option("--max-spend", metavar="LIMIT", help="Stop the launch at this cost: 20 for dollars, or 5M for tokens.")
 @proxy_options
 @version_option
 @click.argument("words", metavar="CLIENT [ARGS]...", nargs=-1, type=click.UNPROCESSED)
@@ -73,14 +75,40 @@ def launch_command(words: tuple[str, ...], **options: Any) -> None:
 
 
 def main() -> NoReturn:
-    arguments = sys.argv[1:] or ["--help"]
-    if arguments[0] == "help":
-        arguments = [*arguments[1:2] * (arguments[-1] in COMMANDS), "--help"]
-    ours = arguments[0] in (*COMMANDS, "-h", "--help")
-    _run(group if ours else launch_command, "bili", arguments)
+    """`bili`: a sub-command, a launch if a client is named, or else `bili start` with the flags given."""
+    arguments = sys.argv[1:]
+    match arguments:
+        case ["help", name] if name in COMMANDS:
+            _run(group, "bili", [name, "--help"])
+        case ["help", *_]:
+            _run(group, "bili", ["--help"])
+        case [first, *_] if first in (*COMMANDS, "-h", "--help", "-V", "--version"):
+            _run(group, "bili", arguments)
+        case _ if _names_no_client(arguments):
+            _run(group, "bili", ["start", *arguments])
+        case _:
+            _run(launch_command, "bili", arguments)
+
+
+def _names_no_client(arguments: list[str]) -> bool:
+    """True if these are all flags of `bili start`, with their values."""
+    if arguments and not arguments[0].startswith("-"):
+        return False
+
+    @click.command(add_help_option=False, context_settings={"allow_interspersed_args": False})
+    @daemon_options
+    @click.argument("words", nargs=-1)
+    def probe() -> None:
+        """Only parsed, never run."""
+
+    try:
+        return not probe.make_context("bili", [*arguments]).params["words"]
+    except click.UsageError:
+        return False  # The launch command reports the mistake, or knows the flag.
 
 
 def launch() -> NoReturn:
+    """`bili-launch`."""
     _run(launch_command, "bili-launch", sys.argv[1:])
 
 

@@ -19,13 +19,14 @@ METADATA_SERVICES = ("169.254.169.254", "169.254.170.2", "169.254.170.23", "meta
 
 
 def proxy_variables(proxy_url: str, bundle: Path, endpoints: Iterable[str]) -> dict[str, str]:
-    """Clients disagree on which case wins, so each is set in both."""
+    """The proxy and trust variables. Clients disagree on which case wins, so the former are set in both."""
     proxies = {"HTTPS_PROXY": proxy_url, "HTTP_PROXY": proxy_url, "NO_PROXY": _no_proxy(proxy_url, endpoints)}
     lower_case = {name.lower(): value for name, value in proxies.items()}
     return proxies | lower_case | dict.fromkeys(TRUST_VARIABLES, str(bundle)) | {LANE_URL: proxy_url}
 
 
 def with_way_back(env: Mapping[str, str]) -> dict[str, str]:
+    """Add a record of how `env` differs from our own, with which `leave_outer_lane` undoes it."""
     changes = {name: [os.environ.get(name), value] for name, value in env.items() if os.environ.get(name) != value}
     return {**env, CHANGES: json.dumps(changes)}
 
@@ -39,6 +40,7 @@ def leave_outer_lane() -> None:
 
 
 def users_no_proxy() -> list[str]:
+    """The entries of the user's own NO_PROXY."""
     return no_proxy_entries(os.environ.get("no_proxy") or os.environ.get("NO_PROXY", ""))
 
 

@@ -5,8 +5,7 @@ import http.client
 import json
 import os
 import socket
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -19,16 +18,16 @@ from bili_addon import paths
 from bili_addon.lane import Lane
 from bili_addon.secret import SECRET_HEADER, install_secret
 from bili_addon.transport.addresses import authority
+from bili_launcher.supervisor import PROXY_MODULE
 
 LOOPBACK = "127.0.0.1"
 FIRST_PORT = 18787
 BACKLOG = 1024
-PROXY_ARGUMENTS = ["-m", "bili_addon"]
 
 
 @dataclass(frozen=True)
 class Instance:
-    """A launch, or the daemon, as it recorded itself. `pid` is the process that holds the port."""
+    """A launch, or the daemon, as it recorded itself. `pid` is the lane's keeper, or the daemon itself."""
 
     lane: str
     client: str | None
@@ -41,6 +40,7 @@ class Instance:
 
     @property
     def url(self) -> str:
+        """Where a program on this machine reaches it."""
         return f"http://{self._authority}"
 
     @property
@@ -58,7 +58,7 @@ class Instance:
         return None
 
     def owner(self) -> psutil.Process | None:
-        """The launcher or the daemon, if it is alive. The start time tells it from a later user of its pid."""
+        """The keeper or the daemon, if it is alive. The start time tells it from a later user of its pid."""
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
             if abs(process.create_time() - self.started) < 2 and process.status() != psutil.STATUS_ZOMBIE:
@@ -66,15 +66,18 @@ class Instance:
         return None
 
     def proxy(self) -> psutil.Process | None:
+        """The process that serves the port, if one is alive."""
         owner = self.owner()
         if owner is None or self.client is None:
             return owner
-        return next(filter(is_proxy, owner.children()), None)
+        # On Windows, the interpreter is the child of a redirector that has the same arguments.
+        return next((each for each in reversed(owner.children(recursive=True)) if runs(each, PROXY_MODULE)), None)
 
 
-def is_proxy(process: psutil.Process) -> bool:
+def runs(process: psutil.Process, module: str) -> bool:
+    """Whether a process was started as `python -m MODULE`."""
     with suppress(psutil.Error):
-        return process.cmdline()[-len(PROXY_ARGUMENTS) :] == PROXY_ARGUMENTS
+        return process.cmdline()[-2:] == ["-m", module]
     return False
 
 
@@ -88,6 +91,7 @@ def instances() -> list[Instance]:
 
 
 def remembered_ports() -> dict[str, int]:
+    """The port that each lane used last, by the lane's name."""
     ports = {}
     for file in sorted(_folder("lanes").glob("*.port")):
         with suppress(OSError, ValueError):
@@ -124,21 +128,19 @@ def listen_for(lane: str) -> socket.socket:
     raise click.ClickException(f"no port from {own or FIRST_PORT} up can be bound on {LOOPBACK}")
 
 
-@contextmanager
-def registered(lane: Lane, listening: socket.socket) -> Iterator[Instance]:
-    """Record this process as running. A record left by a kill is ignored, and replaced by the port's next user."""
+def register(lane: Lane, listening: socket.socket, pid: int) -> Instance:
+    """Record that `pid` runs this lane. A record left by a kill is ignored, and replaced by the port's next user."""
     host, port = listening.getsockname()[:2]
     project = str(lane.project) if lane.project else None
-    instance = Instance(
-        lane.name, lane.client, project, lane.run, host, port, os.getpid(), psutil.Process().create_time()
-    )
-    file = _folder("instances") / f"{port}.json"
-    _write(file, json.dumps(asdict(instance)))
-    try:
-        yield instance
-    finally:
-        with suppress(OSError):
-            file.unlink()
+    instance = Instance(lane.name, lane.client, project, lane.run, host, port, pid, psutil.Process(pid).create_time())
+    _write(_folder("instances") / f"{port}.json", json.dumps(asdict(instance)))
+    return instance
+
+
+def unregister(port: int) -> None:
+    """Remove a port's record. Call it while the port is still held, or the record may be its next user's."""
+    with suppress(OSError):
+        (_folder("instances") / f"{port}.json").unlink()
 
 
 def _bind(host: str, port: int) -> socket.socket:

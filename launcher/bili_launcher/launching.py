@@ -20,8 +20,9 @@ from bili_launcher.clients import CLIENTS, client_for
 from bili_launcher.clients.client import Client, Launch
 from bili_launcher.clients.discovery import Findings, discover
 from bili_launcher.commands import COMMANDS
-from bili_launcher.options import configuration, flags_in, say
-from bili_launcher.supervisor import PATIENCE_SECONDS, Supervisor
+from bili_launcher.keeping import Keeper
+from bili_launcher.options import configuration, flags_in, flags_to_repeat, say
+from bili_launcher.supervisor import PATIENCE_SECONDS
 
 
 def launch_client(words: Sequence[str], options: Mapping[str, Any]) -> NoReturn:
@@ -40,26 +41,23 @@ def launch_client(words: Sequence[str], options: Mapping[str, Any]) -> NoReturn:
     hosts = model_hosts(config, findings.hosts)
     lane = _lane_for(client, options)
 
-    with (
-        lanes.listen(lanes.LOOPBACK, port) if port else lanes.listen_for(lane.name) as listening,
-        lanes.registered(lane, listening) as instance,
-    ):
-        routes.refuse_loop(instance.port)
+    with lanes.listen(lanes.LOOPBACK, port) if port else lanes.listen_for(lane.name) as listening:
+        routes.refuse_loop(listening.getsockname()[1])
         if not routes.direct:
             say(routes.describe())
-        with Supervisor(ProxySpec(lane, config.file, flags_in(options), hosts), listening) as supervisor:
-            env = {**os.environ, RUN_VARIABLE: lane.run}
-            launch = Launch(program, arguments, env, instance.url, findings.endpoints, [*findings.adopted])
+        with Keeper(ProxySpec(lane, config.file, flags_in(options), hosts), listening) as keeper:
+            url, env = keeper.instance.url, {**os.environ, RUN_VARIABLE: lane.run}
+            launch = Launch(program, arguments, env, url, findings.endpoints, [*findings.adopted])
             _prepare(launch, client, findings, hosts, config)
             command = process.command_line(launch.program, launch.arguments)
             running = process.start_client(command, environment.with_way_back(launch.env))
-            supervisor.keep_alive()
+            keeper.listen()
             from bili_launcher.exit_summary import print_summary  # rich loads while the client runs.
 
             status = running.wait()
-            stats = instance.stats(PATIENCE_SECONDS)
+            stats = keeper.instance.stats(PATIENCE_SECONDS)
     with suppress(OSError):  # The terminal may be gone.
-        print_summary(lane, stats, supervisor.restarts)
+        print_summary(lane, stats, keeper.ending, [*flags_to_repeat(options), name])
     process.exit_like(status)
 
 
@@ -75,6 +73,7 @@ def _lane_for(client: Client, options: Mapping[str, Any]) -> Lane:
 
 
 def _prepare(launch: Launch, client: Client, findings: Findings, hosts: frozenset[str], config: Config) -> None:
+    """Set the proxy and trust variables, run the client's own steps, and warn of what may take it past us."""
     bundle = trust_bundle(paths.ca_dir(), authority_for(hosts, paths.ca_dir()).certificate)
     configured = [key for key in config.providers if key.startswith("http://")]
     endpoints = [*findings.endpoints, *configured, *(f"https://{authority(host, 443)}" for host in hosts)]

@@ -16,6 +16,7 @@ from bili_addon.lane import Lane
 from bili_addon.secret import install_secret
 from bili_launcher import lanes
 from bili_launcher.exit_summary import print_summary
+from bili_launcher.keeping import Ending
 from tests.launcher.conftest import bili, launch, python, run, started_with, write
 from tests.proxy import BILI_LAUNCH, wait_for
 from tests.transport.servers import Origin, UsersProxy, corporate_tls, serving
@@ -117,9 +118,9 @@ def test_a_killed_proxy_comes_back_on_its_port_without_refusing_a_call():
 def test_nothing_outlives_a_killed_launcher():
     with running(*python(ASKS_HEALTH)) as launcher:
         proxy_pid(launcher)
-        children = [child.pid for child in psutil.Process(launcher.pid).children()]
+        children = [child.pid for child in psutil.Process(launcher.pid).children(recursive=True)]
         launcher.kill()
-        assert len(children) == 2
+        assert len(children) == 3
         assert wait_for(lambda: all(map(is_gone, children)))
     assert lanes.instances() == []
 
@@ -188,7 +189,7 @@ def test_the_summary_says_what_passed_through_and_why(capsys):
     activity.model_calls = 3
     for _ in range(2):
         activity.passed("the body is [bold]signed\x1b[2J")
-    print_summary(Lane("pi", "pi"), activity.snapshot(), restarts=0)
+    print_summary(Lane("pi", "pi"), activity.snapshot(), Ending(), ["pi"])
     assert "2 calls passed through unfolded: the body is [bold]signed\\x1b[2J\n" in capsys.readouterr().err
 
 
@@ -224,7 +225,10 @@ def test_a_nested_launch_goes_round_the_outer_proxy(tmp_path, monkeypatch):
         (["--config", "missing.json", "true"], 2, "missing.json"),
         (["-F", "socks5://proxy.example", "true"], 2, "SOCKS"),
         (["--pack", "strcit", "true"], 2, "default, lean, strict"),
-        (["--debug"], 2, "name a client"),
+        (["--lane", "one"], 2, "name a client"),
+        (["--max-spend", "lots", "true"], 2, "--max-spend: 'lots' is not an amount"),
+        (["--from", "last", "true"], 1, "no conversation is stored for"),
+        (["--from", "feed", "true"], 1, "no conversation's id begins with 'feed'"),
         (["start", "--port", "high"], 2, "--port"),
     ],
 )

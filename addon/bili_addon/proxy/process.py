@@ -7,19 +7,21 @@ import os
 import signal
 import socket
 import sys
-import threading
+from collections.abc import Coroutine
 from contextlib import AsyncExitStack
+from typing import Any
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from bili_addon import log, paths
+from bili_addon import paths
 from bili_addon.config import Config
 from bili_addon.intercept import Intercept
 from bili_addon.lane import Lane
 from bili_addon.proxy import cleanup, site
 from bili_addon.proxy.listener import Listener
 from bili_addon.proxy.mitm import Mitm
+from bili_addon.proxy.tether import Tether
 from bili_addon.secret import install_secret
 from bili_addon.service import Service
 from bili_addon.transport.addresses import authority
@@ -34,26 +36,27 @@ GC_ALLOCATIONS = 10_000  # The default of 700 would collect several times in eac
 # The loop must win the interpreter back after every system call. At the default of 5 ms, a thread that is parsing a
 # huge history would hold up a busy loop for a second.
 SWITCH_SECONDS = 0.0001
+UNNOTICED_SECONDS = 0.05  # a wait at the exit that nobody will notice
 
 
 def serve(
-    config: Config, lane: Lane, listening: socket.socket, hosts: frozenset[str], orphaned: threading.Event | None = None
+    config: Config, lane: Lane, listening: socket.socket, hosts: frozenset[str], tether: Tether | None = None
 ) -> None:
-    """Run until a signal comes or, for a lane's proxy, until `orphaned` is set. The daemon also logs to stderr."""
+    """Run until a signal comes or, for a lane's proxy, until its keeper dismisses it. The log must have been set up."""
     os.umask(0o077)
-    log.setup(config, to_stderr=orphaned is None)
     _log_libraries()
-    asyncio.run(_serve(config, lane, listening, hosts, orphaned or threading.Event()))
+    asyncio.run(_serve(config, lane, listening, hosts, tether))
 
 
 async def _serve(
-    config: Config, lane: Lane, listening: socket.socket, hosts: frozenset[str], stop: threading.Event
+    config: Config, lane: Lane, listening: socket.socket, hosts: frozenset[str], tether: Tether | None
 ) -> None:
     loop = asyncio.get_running_loop()
     # Each mitmproxy hook is a task. Started eagerly, one that does not wait costs no turn of the loop.
     loop.set_task_factory(asyncio.eager_task_factory)
+    signalled = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(signalled.set))
     host, port = listening.getsockname()[:2]
     service = Service(config, lane, hosts)
     service.guard.own_ports.add(port)
@@ -84,7 +87,33 @@ async def _serve(
         sys.setswitchinterval(SWITCH_SECONDS)
         gc.set_threshold(GC_ALLOCATIONS)
         logger.info("lane %s is listening on %s, %s", lane.name, authority(host, port), service.routes.describe())
-        await asyncio.to_thread(stop.wait)
+        if tether is None:
+            await signalled.wait()
+            return
+        tether.say_serving()
+        await _unless_signalled(tether.dismissal(), signalled)
+        server.close()
+        if not signalled.is_set():
+            await _unless_signalled(_finish_summaries(service, tether), signalled)
+
+
+async def _finish_summaries(service: Service, tether: Tether) -> None:
+    """Wait for the summaries that have been paid for. If that takes time, the launcher is told not to wait too."""
+    finishing = asyncio.create_task(service.pipeline.finish_summaries())
+    await asyncio.wait([finishing], timeout=UNNOTICED_SECONDS)
+    if not finishing.done():
+        logger.info("lane %s has ended, and its proxy stays to finish a summary", service.lane.name)
+        tether.linger()
+    await finishing
+
+
+async def _unless_signalled(work: Coroutine[Any, Any, None], signalled: asyncio.Event) -> None:
+    """Run `work` to its end, or until a signal comes."""
+    tasks = [asyncio.create_task(work), asyncio.create_task(signalled.wait())]
+    done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in pending:
+        task.cancel()
+    await asyncio.gather(*done)
 
 
 def _log_libraries() -> None:

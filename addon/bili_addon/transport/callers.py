@@ -13,15 +13,14 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import psutil
-from cachetools import LRUCache
 
-from bili_addon.lane import Lane
+from bili_addon.lane import RUN_VARIABLE, Lane
 from bili_addon.paths import project_of
 from bili_addon.transport import peers
 from bili_addon.transport.addresses import is_loopback
 from bili_addon.transport.peers import Endpoint
 
-REMEMBERED_PROCESSES = 1024
+ROOT = 0
 
 
 class Callers:
@@ -31,8 +30,6 @@ class Callers:
         self.lane = lane
         # By the connection itself: its port may be another account's a moment after it has closed.
         self._by_connection: WeakKeyDictionary[object, Caller] = WeakKeyDictionary()
-        # A process keeps the folder of its first call, so that a `chdir` does not move its conversation.
-        self._folders: LRUCache[psutil.Process, Path | None] = LRUCache(REMEMBERED_PROCESSES)
 
     def at(self, connection: object, theirs: tuple[Any, ...], ours: tuple[Any, ...]) -> "Caller":
         """The caller on a connection that runs between these two socket addresses."""
@@ -47,24 +44,21 @@ class Callers:
         return self.at(transport, theirs, transport.get_extra_info("sockname"))
 
     def folder_of(self, pid: int | None) -> Path | None:
-        """The folder whose project a process's calls belong to. It is the lane's if the process is not known."""
-        if pid is not None:
-            with suppress(psutil.Error, OSError):
-                process = psutil.Process(pid)
-                if process not in self._folders:
-                    self._folders[process] = self._folder_now(process)
-                return self._folders[process]
-        return self.lane.project
+        """The folder whose project a process's calls belong to. It is the lane's if the process is not known.
 
-    def _folder_now(self, process: psutil.Process) -> Path | None:
-        """The launched client works for the launch's project. Any other process works for the one that it is in.
-
-        A client's background service takes jobs from every project, and an orphan may find a new lane on its port.
+        The launched client works for the launch's project. Any other process works for the one that it is in: a
+        client's background service takes jobs from every project, and an orphan may find a new lane on its port.
         """
         launched_in = self.lane.project
-        if launched_in and self._is_in_the_foreground(process):
+        if pid is None:
             return launched_in
-        folder = Path(process.cwd())
+        try:
+            process = psutil.Process(pid)
+            folder = Path(process.cwd())
+            if launched_in and (folder == launched_in or self._is_in_the_foreground(process)):
+                return launched_in
+        except (psutil.Error, OSError):
+            return launched_in
         if launched_in and project_of(folder) == project_of(launched_in):
             return launched_in
         # Services and desktop programs are started in the root folder, which is no project.
@@ -86,10 +80,19 @@ class Caller:
         self._is_local = theirs[0] == ours[0] or is_loopback(theirs[0])
 
     async def is_owner(self) -> bool:
-        """Whether it runs on this machine under the proxy's own account. False if that cannot be shown."""
-        if sys.platform != "win32" and self._socket:
-            return self._socket.uid == os.geteuid()
-        return await asyncio.shield(self._pid) is not None
+        """Whether it is one of the owner's programs. False if that cannot be shown.
+
+        Root counts, since it can read the secret anyway. So does a command of the launch's that has changed its
+        account, as apt does to download.
+        """
+        if sys.platform == "win32" or not self._socket:
+            return await asyncio.shield(self._pid) is not None
+        if self._socket.uid in (os.geteuid(), ROOT):
+            return True
+        if not self._callers.lane.client:
+            return False
+        pid = await asyncio.shield(self._pid)
+        return await asyncio.to_thread(_started_by_launch, self._callers.lane.run, self._socket.uid, pid)
 
     async def folder(self) -> Path | None:
         """The folder whose project its calls belong to, if there is one."""
@@ -116,3 +119,23 @@ class Caller:
 
     async def _find_folder(self) -> Path | None:
         return self._callers.folder_of(await self._pid)
+
+
+def _started_by_launch(run: str, uid: int, pid: int | None) -> bool:
+    """Whether another account's process descends from one of the owner's in this launch.
+
+    Only root is told which of that account's processes holds a socket. For any other owner, one of them will do.
+    """
+    for candidate in psutil.pids() if pid is None else [pid]:
+        with suppress(psutil.Error):
+            process = psutil.Process(candidate)
+            if process.uids().effective == uid and any(_is_of_launch(parent, run) for parent in process.parents()):
+                return True
+    return False
+
+
+def _is_of_launch(process: psutil.Process, run: str) -> bool:
+    """Anybody can set a variable, so it counts only in a process of the owner's."""
+    with suppress(psutil.Error):
+        return process.uids().real == os.getuid() and process.environ().get(RUN_VARIABLE) == run
+    return False

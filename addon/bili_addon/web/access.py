@@ -2,8 +2,8 @@
 
 | Caller | Proxy | `/bili/`, `health`, `status`, `stats` | Other `/__bili/` data |
 |---|---|---|---|
-| The owner's account, on a loopback bind | yes | yes | with the secret |
-| Anyone else | with the secret or the launch's password | with the secret | with the secret |
+| The owner's programs, on a loopback bind | yes | yes | with the secret |
+| Anyone else | with the secret | with the secret | with the secret |
 
 Under `/__bili/`, the dashboard's key stands in for the secret: see `dashboard_key`.
 """
@@ -17,7 +17,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from bili_addon.lane import Lane
-from bili_addon.secret import SECRET_HEADER, dashboard_key, launch_password
+from bili_addon.secret import SECRET_HEADER, dashboard_key
 from bili_addon.transport.addresses import is_loopback
 from bili_addon.transport.callers import Callers
 from bili_addon.transport.replies import error_reply
@@ -37,7 +37,6 @@ class Access:
         self._exposed = not is_loopback(bound_host)
         self._callers = callers
         self._secret = secret.encode()
-        self._passwords = (self._secret, launch_password(secret, callers.lane.run).encode())
         self._dashboard_key = dashboard_key(secret, callers.lane.run)
 
     @property
@@ -75,12 +74,12 @@ class Access:
         return None
 
     async def admits_proxy_client(self, proxy_authorization: str, connection: asyncio.BaseTransport) -> bool:
-        """Whether a connection may use the port as a proxy. A password may come with any user name."""
+        """Whether a connection may use the port as a proxy. The secret is the password, with any user name."""
         try:
             offered = base64.b64decode(proxy_authorization.strip().partition(" ")[2]).partition(b":")[2]
         except ValueError:
             offered = b""
-        if any(hmac.compare_digest(offered, password) for password in self._passwords):
+        if hmac.compare_digest(offered, self._secret):
             return True
         return await self._is_trusted(connection)
 

@@ -1,10 +1,12 @@
 """`bili start`: the proxy as a daemon in the foreground."""
 
+import os
+from contextlib import ExitStack
 from typing import Any
 
 import click
 
-from bili_addon import paths
+from bili_addon import log, paths
 from bili_addon.lane import Lane
 from bili_addon.transport.addresses import is_loopback
 from bili_addon.transport.hosts import model_hosts
@@ -12,13 +14,11 @@ from bili_addon.transport.routes import Routes
 from bili_certs.authority import authority_for
 from bili_launcher import lanes
 from bili_launcher.environment import leave_outer_lane
-from bili_launcher.options import configuration, proxy_options, say
+from bili_launcher.options import configuration, daemon_options, say
 
 
 @click.command("start")
-@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Default: 8787.")
-@click.option("--host", metavar="ADDRESS", help="Default: 127.0.0.1. Any other address needs the secret.")
-@proxy_options
+@daemon_options
 def command(**options: Any) -> None:
     """Run the proxy by itself until it is interrupted.
 
@@ -28,13 +28,16 @@ def command(**options: Any) -> None:
     leave_outer_lane()
     config = configuration(options)
     Routes(config).refuse_loop(config.port)
-    lane, hosts = Lane("daemon"), model_hosts(config)
-    with lanes.listen(config.host, config.port) as listening, lanes.registered(lane, listening) as instance:
+    lane, hosts = Lane("daemon", max_spend=options["max_spend"] or ""), model_hosts(config)
+    with lanes.listen(config.host, config.port) as listening, ExitStack() as stack:
+        instance = lanes.register(lane, listening, os.getpid())
+        stack.callback(lanes.unregister, instance.port)
         say(f"base URL {instance.url}/bili/<provider's URL>")
         say(f"or proxy {instance.url} with the CA {authority_for(hosts, paths.ca_dir()).certificate}")
         if not is_loopback(instance.host):
             say(f"listening beyond loopback, so every request needs the secret in {paths.secret_file()}")
 
+        log.setup(config, to_stderr=True, with_crashes=True)
         from bili_addon.proxy.process import serve  # Slow to import, so bad input is reported first.
 
         serve(config, lane, listening, hosts)

@@ -16,6 +16,7 @@ from bili_launcher import lanes, overview
 from bili_launcher.demo import stage
 from bili_launcher.doctor.finding import Finding, Verdict
 from bili_launcher.reporting import store
+from bili_launcher.supervisor import KEEPER_MODULE, PROXY_MODULE
 
 _REMEDIES = {
     Condition.PASSING: "the reason names the setting or the kind of request that prevents folding",
@@ -33,7 +34,7 @@ def proxies(fix: bool) -> Iterator[Finding]:
         yield Finding(check, verdict, f"{each.state}: {each.detail}", _REMEDIES.get(each.state, ""))
         yield from (Finding(check, Verdict.WARNING, text, f"{paths.log_file()} has more") for text in each.warnings)
     for orphan in orphans:
-        detail = f"proxy process {orphan.pid} has outlived its launcher"
+        detail = f"proxy process {orphan.pid} has outlived its lane"
         if fix:
             with suppress(psutil.NoSuchProcess):
                 orphan.kill()
@@ -45,14 +46,12 @@ def proxies(fix: bool) -> Iterator[Finding]:
 
 
 def _orphans() -> Iterator[psutil.Process]:
-    """Only those that share our state folder: another folder has launchers that we cannot see."""
-    processes = list(psutil.process_iter())  # First, so that a launch begun meanwhile is not taken for one.
-    launchers = {instance.pid for instance in lanes.instances()}
-    for process in processes:
+    """The proxies that have lost their keeper, among those that share our state folder."""
+    for process in psutil.process_iter():
         with suppress(psutil.Error):
             if (
-                lanes.is_proxy(process)
-                and launchers.isdisjoint(parent.pid for parent in process.parents())
+                lanes.runs(process, PROXY_MODULE)
+                and not any(lanes.runs(parent, KEEPER_MODULE) for parent in process.parents()[:2])
                 and _state_roots(process.environ()) == _state_roots(os.environ)
             ):
                 yield process
