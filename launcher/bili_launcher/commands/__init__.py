@@ -3,6 +3,7 @@
 # Here rather than in the modules, so that `bili --help` imports none of them.
 COMMANDS = {
     "demo": "See it work on a scripted conversation, with no key and no network",
+    "estimate": "What your past sessions would have cost through bili, from the clients' logs",
     "status": "Is it working, and what has it saved?",
     "watch": "Follow the status live",
     "web": "Open the dashboard",
@@ -10,6 +11,7 @@ COMMANDS = {
     "doctor": "Find what is wrong, and how to mend it",
     "search": "Search all that a conversation ever held",
     "show": "Print an original by its ref",
+    "import": "Make the sessions held without bili searchable, from the clients' logs",
     "checkpoint": "Print where the task stands",
     "export": "Write a hand-off for a person or another agent",
     "fold": "Fold at the next call",
