@@ -1,10 +1,14 @@
 """A provider refuses what bili changed, for a reason that bili does not know. That costs a retry, never the call."""
 
+from itertools import pairwise
+
 import pytest
 
 from tests.folding.rig import OUR_TOOLS, WINDOW, bili
 from tests.mock import Call, Reply
 from tests.mock.agents import API_ERRORS
+from tests.mock.anthropic import Anthropic
+from tests.mock.exchange import require
 from tests.proxy import Proxy, wait_for
 from tests.reliability.stored import newest_states, opened
 
@@ -32,9 +36,13 @@ def is_folded(rig):
 def test_a_refused_fold_costs_a_retry_and_is_tried_again_less_and_less_often(rig_for, protocol, own_proxy):
     rig = rig_for(protocol, own_proxy, refusals=True, rules=ROOMY)
     refused = refusing(rig, is_folded(rig))
-    rig.work(50)
-    assert len(rig.prompts) == 50
-    assert 2 <= len(refused) <= 4
+    refused_in = []
+    for call in range(50):
+        before = len(refused)
+        rig.step()
+        refused_in += [call] * (len(refused) > before)
+    pauses = [later - earlier for earlier, later in pairwise(refused_in)]
+    assert (len(pauses), pauses[0] >= 8, pauses[1] >= 16) == (2, True, True)
     status = " ".join(bili(own_proxy, "status").split())
     assert "the provider refused a request that bili had changed" in status
 
@@ -118,6 +126,21 @@ def test_a_history_too_long_to_go_as_sent_goes_folded_without_our_tools(rig_for,
     refusing(rig, lambda prompt: "decompress" in prompt.tools)
     rig.work(3)
     assert ("[Summary b" in rig.prompts[-1].text, rig.prompts[-1].tokens < WINDOW) == (True, True)
+
+
+def test_a_refused_count_of_tokens_is_asked_again_as_the_client_wrote_it(rig_for, monkeypatch):
+    rig = rig_for("anthropic", refusals=True)
+    rig.work(2)
+    admit = Anthropic.admit
+    monkeypatch.setattr(
+        Anthropic, "admit", lambda self, prompt: (admit(self, prompt), require("compress" not in prompt.tools, "No."))
+    )
+    body = {"messages": rig.agent.history, "tools": rig.agent.declarations("input_schema")}
+    headers = {"x-claude-code-session-id": rig.name}
+    count = rig.agent.sdk.messages.count_tokens(
+        model=rig.agent.model, messages=[], extra_body=body, extra_headers=headers
+    )
+    assert (count.input_tokens, len(rig.provider.rejections)) == (rig.provider.counts[0].tokens, 1)
 
 
 def test_a_request_refused_as_the_client_sent_it_gets_that_error_and_changes_nothing(rig_for, protocol, stream):

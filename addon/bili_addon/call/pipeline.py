@@ -27,7 +27,7 @@ from bili_addon.call.last_request import LastRequests
 from bili_addon.call.outgoing import upstream_call
 from bili_addon.call.reader import Reader
 from bili_addon.call.record import record_of, status_of
-from bili_addon.call.recovery import Recovery, Retries
+from bili_addon.call.recovery import Recovery, Retries, answer_of_either
 from bili_addon.call.resolve import Resolver
 from bili_addon.call.spending import Spending, Stopped
 from bili_addon.call.summaries import start_summary, take_stock
@@ -106,8 +106,10 @@ class Pipeline:
             outgoing = self._unfolded(call, reason)
         except Exception:
             faults.report(self._activity, _NOT_FOLDED)
-        if state is None or not caller.generates(call.url):
+        if state is None:
             return await self._upstream.pass_through(outgoing, request)
+        if not caller.generates(call.url):
+            return await answer_of_either(self._upstream, outgoing, call)
         return await self._converse(state, outgoing, request)
 
     async def _admit(self, wire: Wire, call: Call) -> CallState:

@@ -9,6 +9,7 @@ import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
 
+from aiohttp import web
 from cachetools import TTLCache
 
 from bili_addon.activity import Activity
@@ -28,6 +29,8 @@ from bili_addon.fold.policy import Plan, Step
 from bili_addon.models.registry import Models
 from bili_addon.store.ledger import Cause
 from bili_addon.store.workers import Store
+from bili_addon.transport.call import Call
+from bili_addon.transport.upstream import Upstream, reply_headers, whole_body
 from bili_addon.wire import errors
 from bili_addon.wire.errors import Blame
 
@@ -215,6 +218,19 @@ class Retries:
         if overflow.counts_output and asked > reserve > request.wire.least_output(request.envelope.fields):
             state = replace(state, output_limit=reserve)
         return state
+
+
+async def answer_of_either(upstream: Upstream, changed: Call, as_sent: Call) -> web.Response:
+    """The answer to a request that brings no reply of the model's, such as a count of tokens.
+
+    If the provider refuses it as we changed it, it is sent again as the client wrote it.
+    """
+    async with upstream.send(changed) as response:
+        if changed is as_sent or errors.blame(response.status, "") is not Blame.REQUEST:
+            return web.Response(
+                status=response.status, headers=reply_headers(response), body=await whole_body(response)
+            )
+    return await answer_of_either(upstream, as_sent, as_sent)
 
 
 def _blame(outcome: Outcome) -> Blame:
