@@ -14,9 +14,10 @@ from bili_launcher.options import say
 from bili_launcher.overview import proxies
 
 
-def visit(origin: str, open_browser: bool) -> None:
+def visit(origin: str, open_browser: bool, session: str = "") -> None:
+    """Print the dashboard's address, and open it. With `session`, the page begins at that conversation."""
     # A fragment is never sent to a server, so the secret reaches the page's script and nothing else.
-    url = f"{origin}/#secret={install_secret()}"
+    url = f"{origin}/#secret={install_secret()}" + (f"&session={session}" if session else "")
     click.echo(url)
     if open_browser:
         # Other users can read a browser's arguments, but not this file.
@@ -26,7 +27,8 @@ def visit(origin: str, open_browser: bool) -> None:
         webbrowser.open(door.as_uri())
 
 
-def serve(port: int, open_browser: bool) -> None:
+def serve(port: int, open_browser: bool, session: str = "") -> None:
+    """Serve the dashboard, with every lane's state, until Ctrl-C. Port 0 is any that is free."""
     from aiohttp import web
 
     from bili_addon.web import dashboard
@@ -38,5 +40,5 @@ def serve(port: int, open_browser: bool) -> None:
         origin = f"http://{lanes.LOOPBACK}:{listening.getsockname()[1]}"
         say("serving the dashboard until Ctrl-C")
         # Some browsers do not return until they are closed.
-        threading.Thread(target=visit, args=(origin, open_browser), daemon=True).start()
+        threading.Thread(target=visit, args=(origin, open_browser, session), daemon=True).start()
         web.run_app(app, sock=listening, print=None, access_log=None, shutdown_timeout=0.1)

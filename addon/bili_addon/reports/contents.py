@@ -4,7 +4,8 @@ import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bili_addon.fold.history import span
+from bili_addon.fold.history import label, span
+from bili_addon.fold.view import LOG_TIER, Block, Task
 from bili_addon.reports import passages
 from bili_addon.reports.passages import Passage
 from bili_addon.reports.selection import NotFound
@@ -14,12 +15,22 @@ from bili_addon.store.originals import Originals
 
 @dataclass(frozen=True)
 class Summary:
+    """A summary, or an entry of the task log."""
+
     ref: str
     tier: int
     span: str
     text: str
     sources: list[str]
     in_view: bool
+    task: Task | None
+
+
+@dataclass(frozen=True)
+class StatedRule:
+    text: str
+    ref: str  # of the message that holds it
+    date: str
 
 
 class Contents:
@@ -35,18 +46,22 @@ class Contents:
 
     def summaries(self) -> list[Summary]:
         """All that were ever applied, oldest first."""
-        shown = {section.block for section in self.view.head}
-        return [
-            Summary(
-                f"b{block.number}",
-                block.tier,
-                span(block.first_ref, block.last_ref),
-                block.summary,
-                [f"b{source}" for source in block.sources],
-                block.number in shown,
-            )
-            for block in self.originals.blocks()
-        ]
+        return [self.described(block) for block in self.originals.blocks() if block.tier != LOG_TIER]
+
+    def tasks(self) -> list[Summary]:
+        """The log of finished tasks, oldest first, with those that have left the model's view."""
+        return [self.described(block) for block in self.originals.blocks() if block.task]
+
+    def rules(self) -> list[StatedRule]:
+        """The lasting rules that the user stated in the conversation."""
+        return [StatedRule(rule.text, label(rule.ref), rule.date) for rule in self.view.standing]
+
+    def described(self, block: Block) -> Summary:
+        """A block with its refs spelled out."""
+        in_view = any(section.block == block.number for section in self.view.head)
+        in_view |= any(entry.number == block.number for entry in self.view.log)
+        refs, sources = span(block.first_ref, block.last_ref), [f"b{source}" for source in block.sources]
+        return Summary(f"b{block.number}", block.tier, refs, block.summary, sources, in_view, block.task)
 
     def seen(self) -> list[Passage]:
         """The folded conversation, with what the model recalled for its newest reply."""

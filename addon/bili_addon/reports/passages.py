@@ -7,12 +7,18 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from bili_addon.fold.history import Kind, Media, Part, Turn, label
+from bili_addon.fold.history import Kind, Media, Part, Speaker, Turn, label
 from bili_addon.fold.view import Holds, Round, Section, TurnPatch, View
 from bili_addon.wire import WIRES
 
 STUB, NOTICE, RECALL = "stub", "notice", "recall"
 _SECTION_KINDS = {Holds.BLOCK: "summary", Holds.WORDS: Kind.SAID.value, Holds.POINTER: STUB, Holds.NOTE: NOTICE}
+_SPEAKER_KINDS = {
+    Speaker.USER: Kind.SAID.value,
+    Speaker.NAMED: "named speaker",
+    Speaker.UNSURE: "unknown speaker",
+    None: "relayed",  # a tool's output or another agent's notice, in the user's role
+}
 _MODELS_KINDS = (Kind.THINKING, Kind.PROSE, Kind.CALL)
 
 
@@ -21,7 +27,7 @@ class Passage:
     kind: str
     ref: str  # empty for what has no original
     text: str
-    tool: str = ""
+    tool: str = ""  # or the speaker, of a message that names one
     failed: bool = False
     media: tuple[Media, ...] = ()
     by_bili: bool = False  # the client's own request does not hold it in this place and form
@@ -41,10 +47,11 @@ def rebuilt(view: View, turns: Mapping[int, Turn]) -> Iterator[Passage]:
 
 def original(part: Part, turn: Turn) -> Passage:
     """A part as the client sent it. Only what the user typed is labelled as theirs."""
-    kind = part.kind
-    if kind is Kind.SAID and not any(part is typed for typed in turn.typed):
-        kind = Kind.REMINDER
-    return Passage(kind.value, label(part.ref), part.content, part.tool, part.failed, part.media)
+    kind = part.kind.value
+    if part.kind is Kind.SAID:
+        speakers = (each.speaker for each in turn.utterances if each.part is part and not each.in_result)
+        kind = _SPEAKER_KINDS[next(speakers, None)]
+    return Passage(kind, label(part.ref), part.content, part.tool or part.name, part.failed, part.media)
 
 
 def patched(part: Part, turn: Turn, patch: TurnPatch) -> Passage:
@@ -96,6 +103,8 @@ def _turn(turn: Turn, parts: list[Part], patch: TurnPatch) -> Iterator[Passage]:
 
 def _section(section: Section) -> Passage:
     passage = Passage(_SECTION_KINDS.get(section.holds, section.holds.value), "", section.text, by_bili=True)
+    if section.holds is Holds.WORDS and not section.text.startswith("[User"):
+        passage = replace(passage, kind="quote")  # its title says who spoke, as far as that is known
     if section.block:
         return replace(passage, ref=f"b{section.block}")
     if section.first_ref and section.first_ref == section.last_ref:

@@ -1,8 +1,8 @@
-"""The dashboard's page, and the endpoints that give it conversations. The page itself holds no data."""
+"""The dashboard's page, and the routes that give it data. The page itself holds none."""
 
 import json
 import sqlite3
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,21 +10,23 @@ from typing import Any
 from aiohttp import web
 
 from bili_addon.fold.arguments import Refused
-from bili_addon.fold.restore import restore
-from bili_addon.fold.search import search
-from bili_addon.reports import cache, sessions, totals
-from bili_addon.reports.contents import Contents
+from bili_addon.reports import cache, selection
 from bili_addon.reports.data import as_data
 from bili_addon.reports.health import Health
-from bili_addon.reports.selection import NotFound, by_prefix
+from bili_addon.reports.selection import NotFound
+from bili_addon.reports.wording import store_trouble
 from bili_addon.store import conversations
 from bili_addon.store.conversations import Conversation
 from bili_addon.store.database import StoreError
 from bili_addon.store.workers import in_thread
 from bili_addon.transport.replies import error_reply
+from bili_addon.web import figures, reading
+from bili_addon.web.lists import LISTED, Lists
+from bili_addon.web.query import BadQuery, Query
 
-type Query = Mapping[str, str]
 type Report = Callable[[sqlite3.Connection, Query], Any]
+type ReportOnOne = Callable[[sqlite3.Connection, Conversation, Query], Any]
+type CatchUp = Callable[[], Awaitable[object]]
 
 _STATIC = Path(__file__).with_name("static")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -37,20 +39,42 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
-_LISTED, _HITS = 200, 50
-_PAGE_LENGTH = 30_000  # characters
+_STATUSES = {BadQuery: 400, NotFound: 404, Refused: 404}
+_ON_ONE: dict[str, ReportOnOne] = {
+    "/detail": figures.detail,
+    "/blocks": reading.blocks,
+    "/tasks": reading.tasks,
+    "/fold": reading.fold,
+    "/search": reading.search,
+    "/original": reading.original,
+    "/show": reading.show,
+}
 
 
-def routes(lanes: Callable[[], Awaitable[list[Health]]]) -> list[web.RouteDef]:
+def routes(lanes: Callable[[], Awaitable[list[Health]]], catch_up: CatchUp | None = None) -> list[web.RouteDef]:
+    """`catch_up` has the proxies store their newest requests. Asking a proxy for its `stats`, as `lanes` may, does."""
+
     async def overview(_: web.Request) -> web.Response:
         return _json(json.dumps({"lanes": as_data(await lanes())}))
 
+    async def view(request: web.Request) -> web.Response:
+        await (catch_up or lanes)()
+        return await _answer(partial(_on_one, reading.view), request)
+
+    lists = Lists()
     files = {f"/assets/{file.name}": file for file in _STATIC.iterdir()}
     files |= dict.fromkeys(("/", "/__bili/"), _STATIC / "index.html")
-    reports: dict[str, Report] = {"sessions": _sessions, "cache-report": _cache_report}
-    reports |= {f"sessions/{{session}}/{name}": partial(_about_one, report) for name, report in _OF_ONE.items()}
+    reports: dict[str, Report] = {
+        "sessions": lists.sessions,
+        "project": lists.project,
+        "project/search": reading.search_project,
+        "cache-report": _cache_report,
+    }
+    on_one = _ON_ONE | {"": lists.session}
+    reports |= {f"sessions/{{session}}{path}": partial(_on_one, report) for path, report in on_one.items()}
     return [
         web.get("/__bili/overview", overview),
+        web.get("/__bili/sessions/{session}/view", view),
         *(web.get(path, partial(_file, file)) for path, file in files.items()),
         *(web.get(f"/__bili/{path}", partial(_answer, report)) for path, report in reports.items()),
     ]
@@ -61,65 +85,28 @@ async def _file(file: Path, _: web.Request) -> web.Response:
 
 
 async def _answer(report: Report, request: web.Request) -> web.Response:
-    query = {**request.query, **request.match_info}
+    """Run a report in a thread. Its failures are worded as the terminal words them."""
+    query = Query({**request.query, **request.match_info})
     try:
-        return _json(await in_thread(lambda db: json.dumps(report(db, query), separators=(",", ":"))))
-    except (NotFound, Refused) as error:
-        return error_reply(404, str(error))
+        return _json(await in_thread(lambda db: json.dumps(as_data(report(db, query)), separators=(",", ":"))))
+    except (BadQuery, NotFound, Refused) as error:
+        return error_reply(_STATUSES.get(type(error), 404), str(error).replace("search_context", "a search"))
     except StoreError as error:
-        return error_reply(503, str(error))
+        return error_reply(503, store_trouble(error))
 
 
 def _json(text: str) -> web.Response:
     return web.json_response(text=text, headers=_HEADERS)
 
 
-def _sessions(db: sqlite3.Connection, _: Query) -> Any:
-    return as_data({"totals": totals.overall(db), "sessions": sessions.listing(db, conversations.recent(db, _LISTED))})
+def _on_one(report: ReportOnOne, db: sqlite3.Connection, query: Query) -> Any:
+    return report(db, selection.named(db, query.text("session")), query)
 
 
 def _cache_report(db: sqlite3.Connection, query: Query) -> Any:
+    """The text of `bili cache`, for one conversation or for the newest."""
     from bili_addon.reports import layout, pages  # Few proxies are ever asked, so the rest need not load rich.
 
-    chosen = [_named(db, query)] if "session" in query else conversations.recent(db, _LISTED)
+    chosen = [selection.named(db, query["session"])] if "session" in query else conversations.recent(db, LISTED)
     drawn = {each.id: pages.cache_report(cache.report(db, each.id), "full" in query) for each in chosen}
     return {"reports": [{"id": name, "report": layout.as_text(page)} for name, page in drawn.items()]}
-
-
-def _named(db: sqlite3.Connection, query: Query) -> Conversation:
-    return conversations.get(db, query["session"]) or by_prefix(conversations.recent(db), query["session"])
-
-
-def _about_one(
-    report: Callable[[sqlite3.Connection, Conversation, Query], Any], db: sqlite3.Connection, query: Query
-) -> Any:
-    return report(db, _named(db, query), query)
-
-
-def _detail(db: sqlite3.Connection, conversation: Conversation, _: Query) -> Any:
-    detail = as_data({"session": sessions.one(db, conversation), "cache": cache.report(db, conversation.id)})
-    return detail | {"timeline": vars(cache.timeline(db, conversation.id))}
-
-
-def _blocks(db: sqlite3.Connection, conversation: Conversation, _: Query) -> Any:
-    contents = Contents(db, conversation.id)
-    return as_data({"summaries": contents.summaries(), "checkpoint": contents.view.checkpoint})
-
-
-def _view(db: sqlite3.Connection, conversation: Conversation, _: Query) -> Any:
-    return as_data({"passages": Contents(db, conversation.id).seen()})
-
-
-def _search(db: sqlite3.Connection, conversation: Conversation, query: Query) -> Any:
-    return as_data({"hits": search(Contents(db, conversation.id).originals, query.get("q", ""), _HITS)})
-
-
-def _show(db: sqlite3.Connection, conversation: Conversation, query: Query) -> Any:
-    page = query.get("page", "1")
-    if not page.isdecimal():
-        raise Refused("`page` must be a whole number")
-    originals = Contents(db, conversation.id).originals
-    return as_data(restore(originals, query.get("ref", ""), length=_PAGE_LENGTH, page=int(page[:9])))
-
-
-_OF_ONE = {"detail": _detail, "blocks": _blocks, "view": _view, "search": _search, "show": _show}

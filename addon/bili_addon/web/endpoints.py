@@ -1,4 +1,4 @@
-"""What a proxy serves about itself. `health`, `status` and `stats` need no secret, so they hold no text."""
+"""What a proxy serves about itself. `health`, `status`, `stats` and `line` need no secret, so they hold no text."""
 
 import asyncio
 import os
@@ -9,9 +9,11 @@ from typing import Any
 
 from aiohttp import web
 
-from bili_addon.reports import totals
+from bili_addon.reports import selection, sessions, totals
 from bili_addon.reports.data import as_data
 from bili_addon.reports.health import Health, judge
+from bili_addon.reports.line import status_line
+from bili_addon.reports.sessions import Overview
 from bili_addon.service import Service
 from bili_addon.store import conversations, database
 from bili_addon.store.workers import in_thread
@@ -21,6 +23,7 @@ _CODE = Path(__file__).parents[1]
 
 
 def mount(app: web.Application, service: Service) -> None:
+    """Add a proxy's own endpoints, and the dashboard."""
     own = _Own(service)
 
     async def health(_: web.Request) -> web.Response:
@@ -32,11 +35,14 @@ def mount(app: web.Application, service: Service) -> None:
     async def stats(_: web.Request) -> web.Response:
         return web.json_response(await own.stats())
 
-    async def lanes() -> list[Health]:
-        return [judge(await own.stats())]
+    async def line(_: web.Request) -> web.Response:
+        return web.json_response(await own.line())
 
-    app.add_routes(web.get(f"/__bili/{handler.__name__}", handler) for handler in (health, status, stats))
-    app.add_routes(dashboard.routes(lanes))
+    async def lanes() -> list[Health]:
+        return [await own.health()]
+
+    app.add_routes(web.get(f"/__bili/{handler.__name__}", handler) for handler in (health, status, stats, line))
+    app.add_routes(dashboard.routes(lanes, service.pipeline.caught_up))
 
 
 class _Own:
@@ -53,20 +59,44 @@ class _Own:
         }
 
     async def status(self) -> dict[str, Any]:
+        """Which code this process runs, and whether newer is installed."""
         return self.identity | await asyncio.to_thread(self._on_disk) | {"inFlight": self._service.activity.in_flight}
 
     async def stats(self) -> dict[str, Any]:
+        """The status, the traffic counters, and the ledger's sums for this launch."""
         service = self._service
-        stats: dict[str, Any] = await self.status() | {"totals": None, "sessions": []}
+        stats: dict[str, Any] = {"totals": None, "sessions": []}
         await service.pipeline.caught_up()
         try:
             stats |= await in_thread(self._ledger)
         except database.StoreError as error:
             service.activity.warn(error.warning)
-        return stats | service.activity.snapshot() | {"unmatchedProviders": service.config.unmatched_providers()}
+        return stats | await self._traffic()
+
+    async def health(self) -> Health:
+        """Whether this proxy is working. It reads no ledger, so it is cheap to poll."""
+        return judge(await self._traffic())
+
+    async def line(self) -> dict[str, Any]:
+        """The status line of this launch's main conversation, and the number of its folds."""
+        proxies = [await self.health()]
+        try:
+            overview = await in_thread(lambda db: self._overview(db, proxies))
+        except database.StoreError as error:
+            overview = Overview(proxies, None, store_error=str(error))
+        folds = overview.session.totals.folds if overview.session else 0
+        return {"instanceId": self._service.lane.run, "line": status_line(overview), "folds": folds}
+
+    async def _traffic(self) -> dict[str, Any]:
+        unmatched = {"unmatchedProviders": self._service.config.unmatched_providers()}
+        return await self.status() | self._service.activity.snapshot() | unmatched
+
+    def _overview(self, db: sqlite3.Connection, proxies: list[Health]) -> Overview:
+        main = selection.of_launch(db, self._service.lane.run)
+        return sessions.overview(db, proxies, main) if main else Overview(proxies, None)
 
     def _on_disk(self) -> dict[str, Any]:
-        """An install from a git URL or a checkout changes the code without changing the version."""
+        """Whether the installed code is newer. An install from git or a checkout does not change the version."""
         installed = _installed_version()
         changed = max((file.stat().st_mtime for file in _CODE.rglob("*.py")), default=0)
         stale = installed != self.identity["version"] or changed > self._service.activity.started_at

@@ -1,12 +1,12 @@
-"""`bili status`: whether it is working, and what it has saved."""
+"""`bili status`: whether it is working, and what it has saved.
+
+A status bar runs `--line` every few seconds, so nothing is imported here until it is known to be needed.
+"""
 
 import click
 
-from bili_addon.reports.health import Condition
-from bili_addon.reports.sessions import Overview
-from bili_addon.reports.wording import counted, tokens
-from bili_launcher.overview import gather
-from bili_launcher.reporting import json_option, print_json, print_page, session_option
+from bili_launcher import enclosing
+from bili_launcher.report_options import json_option, session_option
 
 
 @click.command("status")
@@ -14,24 +14,20 @@ from bili_launcher.reporting import json_option, print_json, print_page, session
 @click.option("--line", is_flag=True, help="Print one short line, for a status bar.")
 @json_option
 def command(session: str | None, line: bool, as_json: bool) -> None:
-    """Show whether each proxy is working, then a conversation's window, budget and saving."""
+    """Show whether each proxy is working, then a conversation's size, why it has or has not folded, and its saving."""
+    if line and not as_json and session is None and (own_line := enclosing.status_line()):
+        click.echo(own_line)
+        return
+    from bili_addon.reports.line import status_line
+    from bili_launcher.overview import gather
+    from bili_launcher.reporting import print_json, print_page
+
     overview = gather(session)
     if as_json:
         print_json(overview)
     elif line:
-        click.echo(_line(overview))
+        click.echo(status_line(overview))
     else:
-        from bili_addon.reports import pages  # A status bar asks often, and should not wait for rich to load.
+        from bili_addon.reports import pages
 
         print_page(pages.status(overview))
-
-
-def _line(overview: Overview) -> str:
-    proxy, session = next(iter(overview.proxies), None), overview.session
-    words = ["not running" if not proxy else proxy.state.value * (proxy.state is not Condition.MANAGED)]
-    if session and (status := session.conversation.status):
-        words += [f"{tokens(status.context)}/{tokens(status.ledgers.budget)}", counted(session.totals.folds, "fold")]
-        words += [session.totals.saving, "looping" * bool(status.loop)]
-    warnings = len(proxy.warnings if proxy else []) + bool(overview.store_error)
-    words += [counted(warnings, "warning")] * bool(warnings)
-    return f"bili {' · '.join(filter(None, words)) or Condition.MANAGED}"

@@ -1,101 +1,190 @@
-// The frame: lanes, conversations and tabs. The fragment holds what is shown, so Back and reload work.
+// The frame. `draw` makes the whole page from the place and the answers so far, and runs whenever either changes.
 
-import { get, takeSecret } from "./api.js";
-import { ago, counted, el, empty } from "./dom.js";
+import { about, Answer, get, takeSecret } from "./api.js";
+import { dotted, el, empty, sentence, update } from "./dom.js";
 import { overview } from "./overview.js";
-import { search, summaries, view } from "./reading.js";
+import { amend, CLOSED, link, place, remember, remembered, toProject, toSession, toTab } from "./place.js";
+import { conversations, projectHeading } from "./project.js";
+import { loadSource, source } from "./reader.js";
+import { request } from "./request.js";
+import { search } from "./search.js";
+import { finder, laneList, laneState, overall, PAGE_SIZE, sessionList } from "./sidebar.js";
+import { summaries, tasks } from "./summaries.js";
 
 const POLL_MS = 3000;
-const TABS = {
-  overview: ["Overview", overview],
-  summaries: ["Summaries", summaries],
-  search: ["Search", search],
-  view: ["What the model sees", view],
-};
-const TONES = { managing: "good", "not answering": "bad" };
+const PATIENCE_MS = 5000; // `bili web` itself waits 3 s for a silent lane
+const SCROLL_MS = 100;
+const SESSION_TABS = { overview, summaries, tasks, search, view: request };
+const PROJECT_TABS = { conversations, search };
 
-let listed = [];
-let shown = {};
+const part = (id) => document.getElementById(id);
+const [lanes, list, subject, pane, reader] = Array.from({ length: 5 }, () => new Answer());
 const drawnFrom = new Map();
+let polls = 0;
+let arrived = {}; // the panes as of the last change of place, and what is still to be scrolled
+let opener; // the link that opened the reader
 
-/** Redraw only what has changed, which keeps the focus and the selection where they are. */
-function redraw(id, data, build) {
-  const key = JSON.stringify(data);
-  if (drawnFrom.get(id) !== key) document.getElementById(id).replaceChildren(...build());
-  drawnFrom.set(id, key);
+/** Draw a part of the page, unless all that it is made from is as it was. */
+function show(id, sources, build) {
+  const all = [location.hash, JSON.stringify(remembered().expanded), ...sources];
+  if (drawnFrom.get(id)?.every((each, index) => each === all[index])) return;
+  drawnFrom.set(id, all);
+  update(part(id), build());
 }
 
-const link = (session, tab) => `#${new URLSearchParams({ session, tab })}`;
-
-function lane({ lane, state, detail, warnings }) {
-  const name = el("div", el(`span.dot.${TONES[state] ?? "warn"}`), el("b", lane), el("span.muted", state));
-  return el("div.lane", name, el("small", detail), warnings.map((text) => el("small.warn", text)));
+/** What stands in for an answer that has not come. */
+function lack({ error }) {
+  if (!error) return el("p.empty.waiting", "Loading…");
+  return error.status === 404 ? el("div.empty", el("h2", "Not found"), sentence(error.message)) : empty(error.message);
 }
 
-function entry({ conversation, shortId, totals }, current, tab) {
-  const facts = [conversation.lane, counted(totals.calls, "call"), ago(conversation.seenAt)].join(" · ");
-  const saved = el(`span.${totals.savedPct < 0 ? "bad" : "good"}`, { title: totals.saving }, `${Math.round(totals.savedPct)}%`);
-  const attributes = { href: link(conversation.id, tab), "aria-current": conversation.id === current };
-  return el("a", attributes, el("span.title", conversation.title || shortId), el("small", el("span", facts), saved));
+function drawTrouble() {
+  const silent = lanes.value?.lanes.find(({ state }) => state === "not answering");
+  const stale = list.value && lanes.error ? " What is shown may be out of date." : "";
+  const message = (lanes.error ?? list.error)?.message ?? (silent && `the lane ${silent.lane} is not answering: ${silent.detail}`);
+  update(part("trouble"), message && sentence(message + stale));
+  part("trouble").hidden = !message;
+  document.body.style.setProperty("--top", `${part("trouble").offsetHeight}px`);
 }
 
-function heading({ conversation, shortId }) {
-  const facts = [conversation.client || conversation.lane, conversation.model, conversation.project];
-  const title = el("h1", { title: conversation.title }, conversation.title || "Untitled conversation");
-  return [title, el("p.muted", el("code", shortId), facts.filter(Boolean).map((fact) => ` · ${fact}`))];
+function drawSidebar({ find, page, project }) {
+  lanes.want("lanes", polls, () => get("overview", {}, { patienceMs: PATIENCE_MS }));
+  const from = project ? 0 : (Number(page) || 0) * PAGE_SIZE; // on a project's page, `page` is of its own table
+  list.want("list", `${polls} ${from} ${find}`, () => get("sessions", { limit: PAGE_SIZE, from, find }));
+  show("state", [lanes.value, lanes.error], () => laneState(lanes));
+  show("lanes", [lanes.value, lanes.error], () => laneList(lanes));
+  show("find", [], finder);
+  show("sessions", [list.value], () => list.value && sessionList(list.value));
+  show("overall", [list.value], () => list.value && overall(list.value));
 }
 
-async function show() {
-  const wanted = new URLSearchParams(location.hash.slice(1));
-  const withId = (id) => listed.find(({ conversation }) => conversation.id === id);
-  const session = withId(wanted.get("session")) ?? withId(shown.id) ?? listed[0];
-  if (!session) {
-    shown = {};
-    for (const id of ["sessions", "heading", "tabs"]) redraw(id, null, () => []);
-    document.getElementById("pane").replaceChildren(empty("No conversation yet. Start one with bili-launch CLIENT."));
-    return;
-  }
-  const { id, seenAt } = session.conversation;
-  const tab = Object.hasOwn(TABS, wanted.get("tab")) ? wanted.get("tab") : "overview";
-  const times = listed.map(({ conversation }) => ago(conversation.seenAt));
-  redraw("sessions", [listed, times, id, tab], () => listed.map((each) => entry(each, id, tab)));
-  redraw("heading", session.conversation, () => heading(session));
-  redraw("tabs", [id, tab], () =>
-    Object.entries(TABS).map(([name, [title]]) => el("a", { href: link(id, name), "aria-current": name === tab }, title)),
+function sessionHeading({ conversation, shortId, parent, project, ago }) {
+  const { title, client, lane, model } = conversation;
+  const above = dotted(
+    project && el("a", { href: toProject(project.root), title: project.root }, project.name || project.root),
+    parent && ["Sub-agent of ", el("a", { href: toSession(parent.conversation.id) }, parent.conversation.title || parent.shortId)],
   );
-  // Only the overview follows new calls. The other tabs are for reading, and must hold still.
-  const key = JSON.stringify([id, tab, tab === "overview" && [seenAt, session.totals]]);
-  if (key === shown.key) return;
-  const mine = (shown = { id, key });
-  const pane = await TABS[tab][1](id).catch((error) => {
-    mine.key = null;
-    return empty(error.message);
-  });
-  if (shown !== mine) return;
-  document.getElementById("pane").replaceChildren(pane);
-  pane.querySelector("input")?.focus();
+  return [
+    above.length > 0 && el("p.above", above),
+    el("h1", { title }, title || "Untitled conversation"),
+    el("p.muted", dotted(el("code", shortId), client || lane, model, ago)),
+  ];
 }
 
-async function refresh() {
-  const trouble = document.getElementById("trouble");
-  takeSecret();
-  try {
-    const { lanes } = await get("overview");
-    redraw("lanes", lanes, () => (lanes.length ? lanes.map(lane) : [el("small.lane", "No proxy is running.")]));
-    const { totals, sessions } = await get("sessions");
-    listed = sessions;
-    redraw("overall", totals, () => (totals.calls ? [`${totals.saving} in all`] : []));
-    await show();
-    trouble.hidden = true;
-  } catch (error) {
-    trouble.textContent = error.message;
-    trouble.hidden = false;
+function drawMain({ session, project, tab, q, page }) {
+  const tabs = project ? PROJECT_TABS : SESSION_TABS;
+  const name = Object.hasOwn(tabs, tab) ? tab : Object.keys(tabs)[0];
+  const { load, follows, draw: drawPane } = tabs[name];
+  subject.want(project ?? session, polls, () => (project ? get("project", { project }) : about(session, "")));
+  const found = subject.value;
+  const id = found?.conversation?.id;
+  if (id && id !== session) return amend({ session: id }); // it was given by its start
+  const progress = follows && JSON.stringify(project ? [polls] : [found?.conversation.seenAt, found?.totals]);
+  pane.want(found && `${project ?? id} ${name}`, `${progress} ${q} ${page}`, () => load({ id, project, q, page }));
+
+  const reload = () => (pane.expire(), draw());
+  show("heading", [found], () => found && (project ? projectHeading(found, project) : sessionHeading(found)));
+  show("tabs", [subject.error?.status], () => {
+    const offered = (project || session) && subject.error?.status !== 404 ? Object.entries(tabs) : [];
+    return offered.map(([key, { title }]) => el("a", { href: toTab(key), "data-key": key, "aria-current": key === name }, title));
+  });
+  show("pane", [found, subject.error, pane.value, pane.error, list.value && !session, list.error], () => {
+    if (!session && !project) return list.value ? empty("No conversation yet. `bili-launch CLIENT` starts one.") : lack(list);
+    if (!found || !pane.value) return lack(found ? pane : subject);
+    return el("div.stack", { "data-key": `${project ?? id} ${name}` }, drawPane(pane.value, found, reload));
+  });
+  document.title = found ? `${found.name ?? (found.conversation.title || found.shortId)} · bili` : "bili";
+}
+
+function drawReader({ session, of = session, ref, fold, from, line }) {
+  const open = Boolean(of && (ref || fold)) && subject.error?.status !== 404;
+  reader.want(open && JSON.stringify([of, ref, fold, from, Boolean(line)]), "", () => loadSource(of, place()));
+  part("reader").hidden = !open;
+  show("reader", [open, reader.value, reader.error], () => open && source(place(), reader.value, lack(reader)));
+}
+
+/** Once what was asked for has come, scroll to where the user was, or else to the top or the match. */
+function settle() {
+  const { y, readerY } = arrived.scroll;
+  if (arrived.paneWaits && pane.value && pane.settled) {
+    arrived.paneWaits = false;
+    scrollTo(0, y);
+  }
+  if (arrived.readerWaits && reader.value) {
+    arrived.readerWaits = false;
+    const [panel, mark] = [part("reader"), part("reader").querySelector("mark")];
+    const toMark = mark ? panel.scrollTop + mark.getBoundingClientRect().top - innerHeight / 3 : 0;
+    panel.scrollTop = readerY ?? toMark;
   }
 }
 
-addEventListener("hashchange", () => (location.hash.includes("secret=") ? refresh() : show()));
-await refresh();
-for (;;) {
-  await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-  if (!document.hidden) await refresh();
+function draw() {
+  const newest = list.value?.sessions[0];
+  if (newest && !place().session && !place().project) return amend({ session: newest.conversation.id });
+  drawSidebar(place());
+  drawMain(place());
+  drawReader(place());
+  drawTrouble();
+  settle();
 }
+
+/** The place has changed: by a link, by Back, or by loading the page. */
+async function arrive() {
+  if (place().secret) await takeSecret().then(poll);
+  const { session, project, tab, ref, fold, of, from, line, match } = place();
+  const [before, main] = [arrived, JSON.stringify([session, project, tab])];
+  const opened = ref || fold ? JSON.stringify([ref, fold, of, from, line, match]) : "";
+  const stays = main === before.main;
+  if (!history.state) remember(stays ? { y: scrollY, expanded: before.expanded } : { y: 0 });
+  const scroll = { y: 0, ...remembered() };
+  arrived = { main, opened, scroll, expanded: scroll.expanded, paneWaits: !stays, readerWaits: true };
+  if (opened && !before.opened) opener = document.activeElement;
+  if (!stays) showMenu(false);
+  holdingStill(stays && opener, draw);
+  if (opened && opened !== before.opened) part("reader").focus({ preventScroll: true });
+  else if (!opened && before.opened && opener?.isConnected) opener.focus({ preventScroll: true });
+}
+
+/** Opening the reader narrows the pane and so moves its text. This keeps one node of it in its place. */
+function holdingStill(node, change) {
+  const top = () => (node && part("pane").contains(node) ? node.getBoundingClientRect().top : NaN);
+  const before = top();
+  change();
+  if (before > 0 && before < innerHeight) scrollBy(0, top() - before || 0);
+}
+
+function rememberScroll() {
+  arrived.expanded = remembered().expanded;
+  if (!arrived.paneWaits) remember({ y: scrollY });
+  if (!arrived.readerWaits) remember({ readerY: part("reader").scrollTop });
+}
+
+function showMenu(open) {
+  part("menu").setAttribute("aria-expanded", open);
+}
+
+function poll() {
+  polls += 1;
+  for (const answer of [pane, reader]) if (answer.error) answer.expire();
+  if (arrived.scroll) draw();
+}
+
+function onKey({ key, target }) {
+  if (key !== "Escape" || target.value) return; // in a box, it first clears the text
+  if (arrived.opened) location.hash = link(CLOSED);
+  else showMenu(false);
+}
+
+let scrolling;
+history.scrollRestoration = "manual";
+part("skip").onclick = () => document.querySelector("main").focus();
+part("menu").onclick = () => showMenu(part("menu").ariaExpanded !== "true");
+addEventListener("scroll", () => (clearTimeout(scrolling), (scrolling = setTimeout(rememberScroll, SCROLL_MS))), true);
+addEventListener("click", rememberScroll, true);
+addEventListener("keydown", onKey);
+await arrive();
+addEventListener("hashchange", arrive);
+addEventListener("redraw", draw);
+addEventListener("resize", drawTrouble);
+document.addEventListener("visibilitychange", () => document.hidden || poll());
+setInterval(() => document.hidden || poll(), POLL_MS);

@@ -1,98 +1,73 @@
-// The overview tab: money, the context over time, the budget's ledgers, the cache and the folds.
+// The overview tab: money, the context over time, the budget's ledgers, the cache, sub-agents and every fold.
 
 import { about } from "./api.js";
 import { chart } from "./chart.js";
-import { card, counted, dollars, el, empty, table, tokens, whole } from "./dom.js";
+import { card, el, empty, sentence, table, time, whole } from "./dom.js";
+import { link, place, toSource, toTab } from "./place.js";
+import { figures, sessionTable } from "./project.js";
 
-const NEWEST_FOLDS = 8;
-const RANGES = [[300, "Last 300"], [2000, "Last 2,000"], [Infinity, "All"]];
+const RANGES = [["300", "Last 300"], ["2000", "Last 2,000"], ["all", "All"]];
 const KEYS = { context: "With bili", alone: "Client alone, compacting by itself (estimated)", budget: "Budget", fold: "Fold" };
 const FILLING = ["static", "dynamic", "working"];
 
-let range = RANGES[0][0];
+const legend = (items) => items.map(([kind, name]) => el("span", el(`i.key.${kind}`), name));
+const bar = (parts, total) => el("div.bar", parts.map(([name, size]) => el(`i.${name}`, { style: { width: `${(100 * size) / total}%` } })));
 
-const amount = ({ usd, pct }) => (usd === null ? `${pct.toFixed(2)}% of spend` : dollars(usd));
-const figure = (title, value, beside, note) =>
-  el("section.card.stat", el("h3", title), el("p", value, el("span.muted", beside)), el("small", note));
-
-function figures(totals, status) {
-  const share = `${Math.round(totals.savedPct)}%`;
-  const priced = totals.spentUsd !== null;
-  const saved = el(`b.${totals.savedPct < 0 ? "bad" : "good"}`, priced ? dollars(totals.savedUsd) : share);
-  const spent = el("b", priced ? dollars(totals.spentUsd) : "Not known");
-  const [cached, alone] = [`${Math.round(totals.cacheHitPct)}% cached`, `about ${tokens(totals.aloneTokens)} without bili`];
-  const basis = status && `${status.measured ? "measured" : "estimated"}; the client holds ${tokens(status.rawTokens)}`;
-  return el(
-    "div.stats",
-    figure("Saved", saved, priced && share, totals.savingBasis),
-    figure("Spent", spent, counted(totals.calls, "call"), totals.spendBasis),
-    figure("Input tokens", el("b", tokens(totals.inputTokens)), cached, alone),
-    status && figure("Context now", el("b", tokens(status.context)), `of ${tokens(status.ledgers.budget)}`, basis),
-  );
-}
-
-function history(timeline, folds, budget) {
+function history(timeline, folds, status) {
   const calls = timeline.context.length;
-  if (calls < 2) return card("Context at each call", null, empty("The chart begins with the second call."));
-  const offered = RANGES.filter(([size]) => size < calls || size === Infinity);
-  const chosen = offered.find(([size]) => size >= range)[0];
-  const choose = (size) => () => {
-    range = size;
-    section.replaceWith(history(timeline, folds, budget));
-  };
-  const buttons = offered.map(([size, name]) => el("button", { onclick: choose(size), "aria-pressed": size === chosen }, name));
-  const legend = Object.entries(KEYS).map(([kind, name]) => el("span", el(`i.key.${kind}`), name));
-  const aside = el("div.legend", legend, offered.length > 1 && el("div.switch", buttons));
-  const section = card("Context at each call", aside, chart(timeline, folds, budget, chosen));
-  return section;
+  const decision = status?.decision && el("p.foot", el("span.muted", "Newest call: "), status.decision);
+  if (calls < 2) return card("Context at each call", null, empty("The chart begins with the second call."), decision);
+  const offered = RANGES.filter(([size]) => !(Number(size) >= calls));
+  const [chosen] = offered.find(([size]) => size === place().calls) ?? offered[0];
+  const choices = offered.map(([size, name]) => el("a", { href: link({ calls: size }), "aria-current": size === chosen }, name));
+  const aside = el("div.legend", legend(Object.entries(KEYS)), offered.length > 1 && el("div.switch", choices));
+  const first = Math.max(calls - (Number(chosen) || calls), 0);
+  return card("Context at each call", aside, chart({ timeline, folds, budget: status?.ledgers.budget ?? 0, first }), decision);
 }
 
-function ledgers(rows, status) {
-  const { budget, window } = status.ledgers;
-  const filling = rows.filter(([name]) => FILLING.includes(name));
-  const bar = el("div.bar", filling.map(([name, size]) => el(`i.${name}`, { style: { width: `${(100 * size) / budget}%` } })));
+function ledgers(rows, status, window) {
   const lines = rows.map(([name, size, meaning]) => [el("span.name", el(`i.key.${name}`), name), whole(size), el("span.muted", meaning)]);
-  const source = el("small", `${tokens(budget)} of a ${tokens(window)} window (${status.windowSource})`);
-  return card("Budget", source, bar, table(["Ledger", ">Tokens", ""], lines));
+  const filling = bar(rows.filter(([name]) => FILLING.includes(name)), status.ledgers.budget);
+  return card("Budget", el("small", `${window} (${status.windowSource})`), filling, table(["Ledger", ">Tokens", ""], lines));
 }
 
-function misses({ causes, totals }) {
-  const parts = { read: totals.cachedTokens, written: totals.writtenTokens, uncached: totals.freshTokens };
-  const width = (size) => ({ style: { width: `${(100 * size) / totals.inputTokens}%` } });
-  const bar = el("div.bar", Object.entries(parts).map(([name, size]) => el(`i.${name}`, width(size))));
-  const legend = Object.entries(parts).map(([name, size]) => el("span", el(`i.key.${name}`), `${tokens(size)} ${name}`));
-  const rows = causes.map((each) => [each.cause, whole(each.requests), tokens(each.tokens), amount(each.cost)]);
-  const causesTable = table(["Missed because of", ">Requests", ">Tokens", ">Extra cost"], rows);
-  const ours = `bili added ${counted(totals.summaryCalls, "summary call")} and ${counted(totals.hiddenRounds, "recall round")}.`;
-  return card("Prompt cache", el("div.legend", legend), bar, causesTable, el("small.foot", ours, " Every figure includes them."));
-}
-
-function payback(folds) {
-  if (!folds.length) return null;
-  const paid = folds.filter((fold) => fold.paidBackAfter).length;
-  const rows = folds.slice(-NEWEST_FOLDS).reverse().map((fold) => [
-    whole(fold.call),
-    fold.step,
-    `${tokens(fold.before)} → ${tokens(fold.after)}`,
-    amount(fold.cost),
-    amount(fold.returned),
-    fold.paidBackAfter ? el("span.good", `after ${counted(fold.paidBackAfter, "call")}`) : el("span.warn", "not yet"),
-  ]);
-  const aside = el("small", `${whole(paid)} of ${whole(folds.length)} have paid back (estimated)`);
-  const titles = ["Call", "Step", ">Context", ">Cost", ">Returned", ">Paid back"];
-  return card(folds.length > NEWEST_FOLDS ? "Newest folds" : "Folds", aside, table(titles, rows));
-}
-
-export async function overview(id) {
-  const { session, cache, timeline } = await about(id, "detail");
-  const { status } = session.conversation;
-  return el(
-    "div.stack",
-    session.notes.map((note) => el("p.note", note)),
-    figures(session.totals, status),
-    history(timeline, cache.folds, status?.ledgers.budget ?? 0),
-    el("div.pair", status && ledgers(session.budget, status), misses(cache)),
-    payback(cache.folds),
-    session.wayBack && el("small", session.wayBack),
+function misses({ usage, causes, added }, totals) {
+  return card(
+    "Prompt cache",
+    el("div.legend", legend(usage.map(({ name, text }) => [name, text]))),
+    bar(usage.map(({ name, size }) => [name, size]), totals.inputTokens),
+    table(["Missed because of", ">Requests", ">Tokens", ">Extra cost"], causes),
+    el("small.foot", `bili added ${added}. Every figure includes them.`, totals.unpriced > 0 && " Costs are shares of the spend."),
   );
 }
+
+function foldTable(folds) {
+  const row = ({ call, at, step, sizes, cost, returned, paidBack, hasPaidBack }) => {
+    const name = el("a", { href: toSource({ fold: call }) }, `Call ${whole(call)}`);
+    const cells = [name, el("span.name", time(at)), step, sizes, cost, returned, el(hasPaidBack ? "span.good" : "span.warn", paidBack)];
+    return { key: call, current: String(call) === place().fold, cells };
+  };
+  const paid = folds.filter((fold) => fold.hasPaidBack).length;
+  const aside = el("small", `${whole(paid)} of ${whole(folds.length)} have paid back (estimated)`);
+  return card("Folds", aside, table(["Fold", "Time", "Step", ">Context", ">Cost", ">Returned", ">Paid back"], folds.map(row).reverse()));
+}
+
+export const overview = {
+  title: "Overview",
+  follows: true,
+  load: ({ id }) => about(id, "/detail"),
+  draw({ session, timeline, words }, { subAgents }) {
+    const { status } = session.conversation;
+    const cards = words.figures.map((each) => (each.title === "Context now" ? { ...each, href: toTab("view") } : each));
+    const billed = session.totals.calls > 0;
+    return [
+      session.notes.map((note) => el("p.note", sentence(note))),
+      billed ? figures(cards) : empty("No call of this conversation was made through bili, so it has no figures. It can be read and searched."),
+      billed && history(timeline, words.folds, status),
+      billed && el("div.pair", status && ledgers(session.budget, status, words.window), misses(words, session.totals)),
+      subAgents.length > 0 && card("Sub-agents", el("small", "not in the figures above"), sessionTable(subAgents)),
+      words.folds.length > 0 && foldTable(words.folds),
+      session.wayBack && el("small", session.wayBack),
+    ];
+  },
+};

@@ -1,0 +1,70 @@
+"""What the dashboard polls: a page of conversations, one conversation's heading, and a project's."""
+
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+from bili_addon.paths import project_of
+from bili_addon.reports import families
+from bili_addon.reports.data import as_data
+from bili_addon.reports.running_totals import RunningTotals
+from bili_addon.reports.selection import NotFound
+from bili_addon.reports.sessions import Session
+from bili_addon.reports.wording import ago
+from bili_addon.store import conversations, pins
+from bili_addon.store.conversations import Conversation
+from bili_addon.web import figures
+from bili_addon.web.query import Query
+
+LISTED = 200
+_SUB_AGENTS_LISTED = 3
+
+
+class Lists:
+    """The cost of each answer follows the size of its page, and not of the store."""
+
+    def __init__(self) -> None:
+        self._totals = RunningTotals()
+
+    def sessions(self, db: sqlite3.Connection, query: Query) -> Any:
+        """A page of main conversations, each followed by its newest sub-agents, and the sums of all."""
+        overall = self._totals.overall(db)
+        project = Path(query["project"]) if query.text("project") else None
+        found = families.every(db, project, query.text("find"))
+        first = query.number("from")
+        listed = []
+        for family in found[first : first + query.number("limit", LISTED)]:
+            entries = self._entries(db, [family.main, *family.sub_agents[:_SUB_AGENTS_LISTED]])
+            listed += [entry | {"main": family.main, "subAgentCount": len(family.sub_agents)} for entry in entries]
+        return {"totals": overall, "count": len(found), "sessions": listed}
+
+    def session(self, db: sqlite3.Connection, conversation: Conversation, _: Query) -> Any:
+        """One conversation, with its parent and all its sub-agents."""
+        self._totals.overall(db)
+        return self._entry(conversation) | {
+            "parent": next(iter(self._entries(db, [conversation.parent])), None),
+            "subAgents": self._entries(db, families.sub_agents_of(db, conversation.id)),
+        }
+
+    def project(self, db: sqlite3.Connection, query: Query) -> Any:
+        """A project's sums, with its sub-agents', and the rules that are pinned in it."""
+        root = Path(query.text("project"))
+        if not (found := families.every(db, root)):
+            raise NotFound(f"no conversation of the project {query.text('project')} is stored")
+        self._totals.overall(db)
+        sums = self._totals.of([name for family in found for name in (family.main, *family.sub_agents)])
+        return {
+            "name": root.name or str(root),
+            "count": len(found),
+            "subAgentCount": sum(len(family.sub_agents) for family in found),
+            "figures": figures.of_totals(sums),
+            "pins": pins.holding_in(db, root),
+        }
+
+    def _entries(self, db: sqlite3.Connection, ids: list[str]) -> list[dict[str, Any]]:
+        return [self._entry(found) for name in ids if (found := conversations.get(db, name))]
+
+    def _entry(self, conversation: Conversation) -> dict[str, Any]:
+        session: dict[str, Any] = as_data(Session(conversation, self._totals.of([conversation.id])))
+        root = project_of(Path(conversation.project)) if conversation.project else None
+        return session | {"ago": ago(conversation.seen_at), "project": root and {"root": str(root), "name": root.name}}

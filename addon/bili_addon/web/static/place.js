@@ -1,0 +1,46 @@
+// Where the user is. The address's fragment names what is shown; the history entry adds scroll and expanded passages.
+//
+//   session or project, tab        the main pane
+//   q, calls                       its query, and the chart's range
+//   ref or fold, of, from          the reader: what is open, of which conversation, and from where on
+//   line, match                    the match to mark in the reader
+//   find, page                     the list of conversations
+
+import { el } from "./dom.js";
+
+export const CLOSED = { ref: "", fold: "", of: "", from: "", line: "", match: "" };
+
+export const place = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+
+/** The address of this place with these changes. An empty value removes its name. */
+export function link(changes) {
+  return `#${new URLSearchParams(Object.entries({ ...place(), ...changes }).filter(([, value]) => value))}`;
+}
+
+export const toTab = (tab) => link({ ...CLOSED, tab, q: "" });
+export const toProject = (project) => link({ ...CLOSED, project, session: "", tab: "", q: "", page: "" });
+export const toSource = (source) => link({ ...CLOSED, of: place().of, ...source });
+
+export function toSession(session, tab = place().tab) {
+  const { project, page } = place();
+  return link({ ...CLOSED, session, project: "", q: "", tab: project ? "" : tab, page: project ? "" : page });
+}
+
+export const refLink = (ref) => el("a.ref", { href: toSource({ ref }) }, ref);
+
+/** Change the place without adding to the history, as typing does. */
+export function amend(changes) {
+  history.replaceState(history.state, "", link(changes));
+  dispatchEvent(new Event("redraw"));
+}
+
+export const remembered = () => history.state ?? {};
+export const remember = (changes) => history.replaceState({ ...remembered(), ...changes }, "");
+
+export const isExpanded = (key) => Boolean(remembered().expanded?.includes(key));
+
+export function expand(keys, wanted) {
+  const others = (remembered().expanded ?? []).filter((key) => !keys.includes(key));
+  remember({ expanded: wanted ? [...others, ...keys] : others });
+  dispatchEvent(new Event("redraw"));
+}
