@@ -129,7 +129,7 @@ def test_a_history_too_long_to_go_as_sent_goes_folded_without_our_tools(rig_for,
 
 
 def test_a_refused_count_of_tokens_is_asked_again_as_the_client_wrote_it(rig_for, monkeypatch):
-    rig = rig_for("anthropic", refusals=True)
+    rig = rig_for("anthropic", refusals=True, rules={"signatures": False})
     rig.work(2)
     admit = Anthropic.admit
     monkeypatch.setattr(
