@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from bili_addon.fold.actions import Action, Verb, leaves, reads_as_refusal, reads_as_success
 from bili_addon.fold.dialect import Dialect, Origin
+from bili_addon.fold.units import Bytes, total
 
 type Json = dict[str, Any]
 
@@ -75,8 +76,8 @@ class Part:
         return "\n".join([self.tool, *(f"{key}: {value}" for key, value in leaves(self.arguments))])
 
     @cached_property
-    def nbytes(self) -> int:
-        return byte_size(self.content) + BYTES_PER_MEDIA_TOKEN * sum(media.tokens for media in self.media)
+    def nbytes(self) -> Bytes:
+        return byte_size(self.content) + Bytes(BYTES_PER_MEDIA_TOKEN * sum(media.tokens for media in self.media))
 
 
 @dataclass(frozen=True)
@@ -149,12 +150,12 @@ class Turn:
     has_tools: bool = True  # false if the request declares none, so that any calls are written in text
 
     @cached_property
-    def nbytes(self) -> int:
-        return sum(part.nbytes for part in self.parts)
+    def nbytes(self) -> Bytes:
+        return total(part.nbytes for part in self.parts)
 
     @cached_property
-    def thinking_bytes(self) -> int:
-        return sum(part.nbytes for part in self.of(Kind.THINKING))
+    def thinking_bytes(self) -> Bytes:
+        return total(part.nbytes for part in self.of(Kind.THINKING))
 
     @cached_property
     def exchanges(self) -> list[Exchange]:
@@ -253,8 +254,8 @@ def encode(text: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")
 
 
-def byte_size(text: str) -> int:
-    return _FRAMING_BYTES + (len(text) if text.isascii() else len(encode(text)))
+def byte_size(text: str) -> Bytes:
+    return Bytes(_FRAMING_BYTES + (len(text) if text.isascii() else len(encode(text))))
 
 
 def label(ref: int) -> str:
