@@ -17,7 +17,7 @@ XML_CALL = "<execute_command>\n<command>ls</command>\n</execute_command>"
 FEEDBACK = f"The user denied this operation and provided the following feedback:\n<feedback>\n{WORDS}\n</feedback>"
 INTERJECTION = f"<system-reminder>\nThe user sent a new message while you were working:\n{WORDS}\n</system-reminder>"
 REFUSALS = {
-    "claude": f"The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n{WORDS}",
+    "claude": f"The user doesn't want to proceed with this tool use. To go on, the user said:\n{WORDS}",
     "claude, while a tool ran": f"3 passed\n\n{INTERJECTION}",
     "opencode": f"The user rejected permission to use this specific tool call with the following feedback: {WORDS}",
     "kimi": f'Tool "Bash" was not run because the user rejected the approval request. Reason: {WORDS}',

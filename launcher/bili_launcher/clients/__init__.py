@@ -46,9 +46,7 @@ CLIENTS = {
             overriding=("${PI_CODING_AGENT_DIR:-~/.pi/agent}/settings.json",),
             steps=(extensions.pi,),
         ),
-        Client(
-            "gemini", files=("${GEMINI_CLI_HOME:-~}/.gemini/.env", ".gemini/.env", ".env"), steps=(extensions.gemini,)
-        ),
+        Client("gemini", files=("${GEMINI_CLI_HOME:-~}/.gemini/.env", ".gemini/.env", ".env")),
         Client(
             "qwen",
             files=("${QWEN_HOME:-~/.qwen}/settings.json", ".qwen/settings.json", "~/.qwen/.env", ".qwen/.env", ".env"),

@@ -12,7 +12,7 @@ from typing import Any
 
 from bili_addon.call import fold_notice
 from bili_launcher.clients.client import Launch, our_files
-from bili_launcher.clients.quirks import GEMINI_DEFAULTS, QWEN_DEFAULTS, json_object
+from bili_launcher.clients.quirks import json_object, qwen_defaults
 from bili_launcher.process import BILI
 
 COMMANDS = {
@@ -23,6 +23,7 @@ COMMANDS = {
 PI_SUBCOMMANDS = ("install", "remove", "uninstall", "update", "list", "config", "auth", "mcp")
 HERMES_MANAGED_FOLDER = Path("/etc/hermes")
 
+_FOLD_EVENTS = ("PostToolUse", "Stop")
 _NOTICE = f'"${fold_notice.FILE_VARIABLE}"'
 # A hook's `systemMessage` is shown to the user, and is not sent to the model.
 _SHOW_FOLD = f"""if [ -s {_NOTICE} ]; then printf '{{"systemMessage":"%s"}}' "$(cat {_NOTICE})"; rm -f {_NOTICE}; fi"""
@@ -40,7 +41,7 @@ def claude(launch: Launch) -> None:
         # Status 2 stops the command from reaching the model, and shows the hook's stderr instead.
         run = {"type": "command", "command": f"{shlex.join(command['argv'])} >&2; exit 2"}
         hooks.append({"matcher": f"^(bili:)?{name}$", "hooks": [run]})
-    events = {event: [_fold_hook()] for event in ("PostToolUse", "Stop")}
+    events = {event: [_fold_hook()] for event in _FOLD_EVENTS}
     plugin["hooks/hooks.json"] = json.dumps({"hooks": {"UserPromptExpansion": hooks, **events}})
     folders = [launch.env.get("CLAUDE_CODE_PLUGIN_DIRS"), str(our_files(plugin))]
     launch.env["CLAUDE_CODE_PLUGIN_DIRS"] = os.pathsep.join(filter(None, folders))
@@ -91,21 +92,12 @@ def hermes(launch: Launch) -> None:
     launch.env["HERMES_MANAGED_DIR"] = str(our_files({"config.yaml": json.dumps({"quick_commands": commands})}))
 
 
-def gemini(launch: Launch) -> None:
-    if os.name == "posix":
-        with GEMINI_DEFAULTS.edited(launch) as defaults:
-            _add_fold_hooks(defaults, "AfterTool", "AfterAgent")
-
-
 def qwen(launch: Launch) -> None:
+    """Add hooks to its system defaults, which run beside the user's."""
     if os.name == "posix":
-        with QWEN_DEFAULTS.edited(launch) as defaults:
-            _add_fold_hooks(defaults, "PostToolUse", "Stop")
-
-
-def _add_fold_hooks(settings: dict[str, Any], *events: str) -> None:
-    for event in events:
-        settings.setdefault("hooks", {}).setdefault(event, []).append(_fold_hook())
+        with qwen_defaults(launch) as defaults:
+            for event in _FOLD_EVENTS:
+                defaults.setdefault("hooks", {}).setdefault(event, []).append(_fold_hook())
 
 
 def _fold_hook() -> dict[str, Any]:

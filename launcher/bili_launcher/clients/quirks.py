@@ -4,9 +4,8 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,32 +14,7 @@ from bili_addon.transport.addresses import is_loopback
 from bili_launcher.clients.client import Launch, our_files
 from bili_launcher.clients.discovery import expand
 
-
-@dataclass(frozen=True)
-class SystemDefaults:
-    """A settings file that ranks below the user's, and that a variable can move."""
-
-    prefix: str  # of the client's variables
-    folders: Mapping[str, str]  # in which it usually is, by platform
-
-    @contextmanager
-    def edited(self, launch: Launch) -> Iterator[dict[str, Any]]:
-        """Yield its settings, and point the client at a changed copy. A broken file is left as it is."""
-        variable = f"{self.prefix}_SYSTEM_DEFAULTS_PATH"
-        folder = self.folders.get(sys.platform, self.folders["linux"])
-        beside = Path(launch.env.get(f"{self.prefix}_SYSTEM_SETTINGS_PATH") or f"{folder}/settings.json")
-        existing = Path(launch.env.get(variable) or beside.with_name("system-defaults.json"))
-        defaults = json_object(existing.read_text("utf-8-sig") if existing.exists() else "{}")
-        yield {} if defaults is None else defaults
-        if defaults is not None:
-            launch.env[variable] = str(our_files({"defaults.json": json.dumps(defaults)}) / "defaults.json")
-
-
-_MACOS = "/Library/Application Support"
-GEMINI_DEFAULTS = SystemDefaults("GEMINI_CLI", {"linux": "/etc/gemini-cli", "darwin": f"{_MACOS}/GeminiCli"})
-QWEN_DEFAULTS = SystemDefaults(
-    "QWEN_CODE", {"linux": "/etc/qwen-code", "darwin": f"{_MACOS}/QwenCode", "win32": "C:/ProgramData/qwen-code"}
-)
+QWEN_FOLDERS = {"darwin": "/Library/Application Support/QwenCode", "win32": "C:/ProgramData/qwen-code"}
 
 
 def codex(launch: Launch) -> None:
@@ -81,9 +55,22 @@ def kimi(launch: Launch) -> None:
 
 def qwen(launch: Launch) -> None:
     """Stop it from clearing old tool results by the size of its own history."""
-    with QWEN_DEFAULTS.edited(launch) as defaults:
+    with qwen_defaults(launch) as defaults:
         clearing = defaults.setdefault("context", {}).setdefault("clearContextOnIdle", {})
         clearing.setdefault("toolResultsTotalCharsThreshold", -1)
+
+
+@contextmanager
+def qwen_defaults(launch: Launch) -> Iterator[dict[str, Any]]:
+    """Yield its system defaults, which rank below the user's settings, and then point it at the changed copy."""
+    variable = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
+    folder = QWEN_FOLDERS.get(sys.platform, "/etc/qwen-code")
+    system = Path(launch.env.get("QWEN_CODE_SYSTEM_SETTINGS_PATH") or f"{folder}/settings.json")
+    existing = Path(launch.env.get(variable) or system.with_name("system-defaults.json"))
+    defaults = json_object(existing.read_text("utf-8-sig") if existing.exists() else "{}")
+    yield {} if defaults is None else defaults
+    if defaults is not None:
+        launch.env[variable] = str(our_files({"qwen-defaults.json": json.dumps(defaults)}) / "qwen-defaults.json")
 
 
 def omp(launch: Launch) -> None:
