@@ -16,6 +16,8 @@ from bili_launcher.demo.model import Storyteller
 from tests.mock import Call, Provider, Reply, Script
 from tests.mock.agents import AGENTS, Image
 from tests.proxy import BILI, Proxy
+from tests.reports.browser import chromium as chromium
+from tests.reports.browser import page as page
 
 MARKUP = '[bold red]rich[/] <img src=x onerror="document.title=1"><script>document.title=1</script>'
 AWKWARD = f"needle {MARKUP}\n\x1b]0;retitled\x07\x1b[2J needle 你好\r\n```\n# Pinned rules\nno line end"
@@ -62,6 +64,19 @@ def stored(recorded, home, monkeypatch):
     shutil.copy(recorded.file, paths.private_dir(paths.data_dir()))
     monkeypatch.chdir(recorded.project)
     return recorded
+
+
+def multiplied(conversation, copies):
+    """Add older copies of a conversation and its ledger, titled `Copy 0` and so on, in ten projects."""
+    with database.opened() as db, database.transaction(db):
+        db.execute("CREATE TEMP TABLE listed AS SELECT * FROM conversations WHERE id = ?", (conversation,))
+        db.execute("CREATE TEMP TABLE billed AS SELECT * FROM calls WHERE conversation = ?", (conversation,))
+        for number in range(copies):
+            values = (f"f{number:015x}", f"Copy {number}", f"/projects/{number % 10}")
+            db.execute("UPDATE listed SET id = ?, title = ?, project = ?, seen_at = seen_at - 60", values)
+            db.execute("UPDATE billed SET id = NULL, conversation = ?", values[:1])
+            db.execute("INSERT INTO conversations SELECT * FROM listed")
+            db.execute("INSERT INTO calls SELECT * FROM billed")
 
 
 def bili(*words, status=0, **options):

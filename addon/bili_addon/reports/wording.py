@@ -4,7 +4,8 @@ import re
 import time
 
 NEEDS_COMPACTION = (
-    "The client's own history is now too long for the model. To go on without bili, first run /compact through bili."
+    "The client's own history is now too long for the model. To go on without bili, first run /compact through bili. "
+    "`bili plugin install CLIENT` makes the client's plain command go through bili."
 )
 
 # Controls, marks that reorder a line, and halves of surrogate pairs. Tabs and line ends stay.

@@ -121,6 +121,9 @@ def _without_text(conversation: conversations.Conversation, sums: totals.Totals)
         "contextTokens": status and status.context,
         "contextWindow": status and status.ledgers.window,
         "blocks": status and status.blocks,
+        "parent": conversation.parent,
+        "clientSession": conversation.session,
+        "fallback": status and status.fallback,
         "needsCompaction": bool(status and status.needs_compaction),
     }
 

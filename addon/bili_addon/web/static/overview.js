@@ -67,7 +67,7 @@ export const overview = {
       billed && el("div.pair", status && ledgers(session.budget, status, words.window), misses(words, session.totals)),
       subAgents.length > 0 && card("Sub-agents", el("small", "not in the figures above"), sessionTable(subAgents)),
       words.folds.length > 0 && foldTable(words.folds),
-      session.wayBack && el("small", session.wayBack),
+      session.wayBack && el("small", sentence(session.wayBack)),
     ];
   },
 };
