@@ -15,6 +15,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from bili_addon.call import fold_notice
 from bili_addon.proxy.tether import wait_for_end_of_input
 from bili_addon.transport.spec import ProxySpec
 from bili_launcher import lanes, survivors
@@ -47,6 +48,7 @@ def main() -> None:
     finally:
         supervisor.dismiss()
         release_port()
+        fold_notice.discard(spec.lane.run)
     _report(restarts=supervisor.restarts)
 
 

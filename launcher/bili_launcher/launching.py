@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from bili_addon import paths
+from bili_addon.call import fold_notice
 from bili_addon.config import Config
 from bili_addon.lane import RUN_VARIABLE, Lane
 from bili_addon.transport.addresses import authority
@@ -46,8 +47,8 @@ def launch_client(words: Sequence[str], options: Mapping[str, Any]) -> NoReturn:
         if not routes.direct:
             say(routes.describe())
         with Keeper(ProxySpec(lane, config.file, flags_in(options), hosts), listening) as keeper:
-            url, env = keeper.instance.url, {**os.environ, RUN_VARIABLE: lane.run}
-            launch = Launch(program, arguments, env, url, findings.endpoints, [*findings.adopted])
+            env = {**os.environ, RUN_VARIABLE: lane.run, fold_notice.FILE_VARIABLE: str(fold_notice.file_of(lane.run))}
+            launch = Launch(program, arguments, env, keeper.instance.url, findings.endpoints, [*findings.adopted])
             _prepare(launch, client, findings, hosts, config)
             command = process.command_line(launch.program, launch.arguments)
             running = process.start_client(command, environment.with_way_back(launch.env))

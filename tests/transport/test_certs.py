@@ -8,6 +8,9 @@ import pytest
 from cryptography import x509
 from mitmproxy.certs import CertStore
 
+from bili_addon.config import Config
+from bili_addon.transport.addresses import covers
+from bili_addon.transport.hosts import model_hosts
 from bili_certs.authority import authority_for
 from bili_certs.bundle import trust_bundle
 
@@ -66,3 +69,18 @@ def test_a_damaged_ca_is_reported_with_its_remedy(tmp_path, file):
     getattr(authority_for(["a.example"], tmp_path), file).write_bytes(b"")
     with pytest.raises(OSError, match="bili doctor --fix"):
         authority_for(["a.example"], tmp_path)
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        "api.together.ai",
+        "ollama.com",
+        "token-plan-cn.xiaomimimo.com",
+        "token-plan.cn-beijing.maas.aliyuncs.com",
+        "aiplatform.eu.rep.googleapis.com",
+        "gateway.ai.cloudflare.com",
+    ],
+)
+def test_a_providers_host_is_decrypted_with_no_setting(host):
+    assert covers(model_hosts(Config()), host)

@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import aiohttp
 from aiohttp import web
 from aiohttp.abc import AbstractStreamWriter
-from aiohttp.compression_utils import HAS_BROTLI, HAS_ZSTD
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -18,7 +17,7 @@ from bili_addon.transport.guard import Forbidden, Guard
 from bili_addon.transport.limits import CONNECT_SECONDS, MAX_HEADER_BYTES, MAX_REPLY_BYTES, READ_BYTES
 from bili_addon.transport.routes import Routes
 
-DECODABLE = frozenset({"gzip", "deflate"} | ({"br"} if HAS_BROTLI else set()) | ({"zstd"} if HAS_ZSTD else set()))
+DECODABLE = frozenset({"gzip", "deflate", "br", "zstd"})  # by aiohttp, with the libraries that we depend on
 # Load balancers commonly drop a connection that has been idle for a minute.
 KEEP_ALIVE_SECONDS = 55
 STALE_SECONDS = 2  # a connection that is dropped later than this was working on the request
@@ -104,6 +103,7 @@ class Upstream:
             return reply
 
     async def _request(self, call: Call) -> aiohttp.ClientResponse:
+        """Send a call by its route, again if a kept connection was stale, and wait for the reply's headers."""
         url = URL(call.url, encoded=True)
         host, port = url.raw_host or "", url.port or 0
         proxy = self._routes.proxy_for(call.url, call.intercepted)
@@ -135,6 +135,7 @@ async def _note_reuse(_session: object, context: SimpleNamespace, _parameters: o
 
 
 def _asking_for_decodable(headers: CIMultiDict[str]) -> CIMultiDict[str]:
+    """The headers, accepting only those of the client's encodings that we can read."""
     offered = headers.get("Accept-Encoding", "identity").split(",")
     kept = [offer for offer in offered if offer.partition(";")[0].strip().lower() in {*DECODABLE, "identity"}]
     if kept != offered:
@@ -166,15 +167,21 @@ def _explain(error: Exception, where: str) -> UpstreamError:
 class _Body(aiohttp.Payload):
     """Bytes sent in slices: no copy is made, and encrypting a huge body holds up no other stream."""
 
-    _autoclose = True
-
     def __init__(self, body: bytes) -> None:
-        super().__init__(memoryview(body))
-        self._size = len(body)
+        self._content = memoryview(body)
+        super().__init__(self._content)
+
+    @property
+    def size(self) -> int:
+        return len(self._content)
+
+    @property
+    def autoclose(self) -> bool:
+        return True
 
     def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
-        return str(self._value, encoding, errors)
+        return str(self._content, encoding, errors)
 
     async def write(self, writer: AbstractStreamWriter) -> None:
-        for start in range(0, len(self._value), SLICE_BYTES):
-            await writer.write(self._value[start : start + SLICE_BYTES])
+        for start in range(0, len(self._content), SLICE_BYTES):
+            await writer.write(self._content[start : start + SLICE_BYTES])
