@@ -137,7 +137,10 @@ class Gemini(Body):
 
     def envelope(self):
         declarations = [tool | {"parametersJsonSchema": SCHEMA} for tool in TOOLS]
-        return {"systemInstruction": {"parts": [{"text": self.system}]}, "tools": [{"functionDeclarations": declarations}]}
+        return {
+            "systemInstruction": {"parts": [{"text": self.system}]},
+            "tools": [{"functionDeclarations": declarations}],
+        }
 
     def user(self, text):
         return {"role": "user", "parts": [{"text": text}]}

@@ -12,8 +12,9 @@ _AMOUNT = re.compile(
 )
 _SCALES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
 _DOUBTFUL_DOLLARS = 10_000  # a bare number this large was probably meant as tokens, and as dollars would limit nothing
-FINISHING = "the launch came near its --max-spend, so the model was told to finish"
-REFUSING = "the launch reached its --max-spend, so calls were refused"
+_TO_GO_ON = "To go on, resume with a new --max-spend, which counts from zero, or without one"
+FINISHING = f"the launch came near its --max-spend, so the model was told to finish. {_TO_GO_ON}"
+REFUSING = f"the launch reached its --max-spend, so calls were refused. {_TO_GO_ON}"
 _FORMS = "give dollars, as in 20 or 7.50, or tokens, as in 5M, 800k or '2000000 tokens'"
 
 

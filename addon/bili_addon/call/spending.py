@@ -32,7 +32,6 @@ FINISH = (
 )
 # Clients decide from an error's words whether to retry or compact. So these hold no number, which may look like a
 # status, and nothing about rates, tokens or length.
-_REACHED = "this launch has spent what --max-spend allows. To go on, resume with a new --max-spend, or without one"
 _UNPRICED = "--max-spend is in dollars, but no price is known for this model. Give an amount with the suffix k or M"
 _UNCOUNTED = "--max-spend cannot count this call, because {}. Launch without --max-spend to let it through"
 
@@ -80,7 +79,7 @@ class Spending:
             self._before_restart = tokens if self._limit.in_tokens else usd
         if self._left() <= 0:
             self._warn(spend_limit.REFUSING)
-            raise Stopped(wire, _REACHED)
+            raise Stopped(wire, spend_limit.REFUSING)
         try:
             yield
         except Unreadable as reason:
