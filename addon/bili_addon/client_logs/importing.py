@@ -11,6 +11,7 @@ from bili_addon.client_logs import turns
 from bili_addon.client_logs.finding import project_of
 from bili_addon.client_logs.overlap import Overlap, Served
 from bili_addon.client_logs.turns import Step
+from bili_addon.conversations.owners import scoped_id
 from bili_addon.dialects.logs.records import Log, Session, UnreadableLog
 from bili_addon.dialects.sessions import conversation_of
 from bili_addon.fold.prompts import PACKS
@@ -46,7 +47,7 @@ class Importer:
 
     def add(self, log: Log) -> None:
         """Store what is new in a log, and count the outcome."""
-        name = conversation_of(log.session, log.agent)
+        name = self._id_of(log.session, log.agent, log)
         revision, holder = facts.get(self._db, name, _READ) or ("", "")
         if revision == log.revision and conversations.get(self._db, holder):
             self.report.unchanged += 1
@@ -61,8 +62,15 @@ class Importer:
         if not steps:
             self.report.empty += 1
             return
-        holder = self._store(log, _conversation(name, log, session, steps), session, steps)
+        parent = self._id_of(log.parent, "", log) if log.parent else ""
+        holder = self._store(log, _conversation(name, parent, log, session, steps), session, steps)
         facts.put(self._db, name, _READ, [log.revision, holder])
+
+    def _id_of(self, session: str, agent: str, log: Log) -> str:
+        """The id under which the proxy keeps a session in the log's project."""
+        name = conversation_of(session, agent)
+        scoped = scoped_id(name, str(project_of(log.folder)))
+        return scoped if conversations.get(self._db, scoped) else name
 
     def _store(self, log: Log, logged: Conversation, session: Session, steps: list[Step]) -> str:
         """Returns the id of the conversation that now holds the session."""
@@ -101,7 +109,7 @@ class Importer:
         return added + imports.save(self._db, replace(served, seen_at=logged.seen_at), rest)
 
 
-def _conversation(name: str, log: Log, session: Session, steps: list[Step]) -> Conversation:
+def _conversation(name: str, parent: str, log: Log, session: Session, steps: list[Step]) -> Conversation:
     newest = next((step.call for step in reversed(steps) if step.call), None)
     return Conversation(
         id=name,
@@ -115,7 +123,7 @@ def _conversation(name: str, log: Log, session: Session, steps: list[Step]) -> C
         started_at=steps[0].at,
         seen_at=steps[-1].at,
         provider=newest.provider if newest else "",
-        parent=conversation_of(log.parent) if log.parent else "",
+        parent=parent,
         session=log.parent or log.session,
     )
 

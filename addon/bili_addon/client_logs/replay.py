@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass, replace
 
 from bili_addon.accounting.alone import billed_like
+from bili_addon.accounting.caching import CACHE_GRAIN
 from bili_addon.client_logs.logged import LoggedRequest, price
 from bili_addon.client_logs.sizes import Sizes
 from bili_addon.dialects import Client
@@ -29,7 +30,6 @@ RECALL_TOKENS = 2000  # that the model is assumed to get back after each fold, i
 _RECALL_OUTPUT = 100
 _SUMMARY_TOKENS_A_SECOND = 50
 _SPARED_BELOW = 0.8  # of the context at which the client compacted by itself
-_CACHE_GRAIN = 1024
 _FILLER = "words "  # as long as the kernel takes a word to be
 _RANGE = re.compile(r"^([mb]\d+)–([mb]\d+) .*about (\d+) words", re.MULTILINE)
 _JOB = "summary"
@@ -137,9 +137,8 @@ class _Conversation:
         model, setup = request.model, self._setup
         ratio = self._meter.count.bytes_per_token(model.usual_bytes_per_token)
         static = self._sizes.of(View(setup.pack, ()), turns=1) + self._added
-        prices = prices_for(model, setup.wire, self._meter, request.asked_cache_seconds)
-        limits = limits_of(model, setup.wire, 0, static, ratio, prices)
-        return replace(limits, client_compacts_at=setup.client.compaction_point(model.window))
+        prices = prices_for(model, self._meter, request.asked_cache_seconds)
+        return limits_of(model, setup.wire, 0, static, ratio, prices, client=setup.client)
 
     def _is_cold(self, request: LoggedRequest) -> bool:
         """Whether the proxy would expect the provider to have no cache of this conversation."""
@@ -165,7 +164,7 @@ class _Conversation:
     def _after_report(self, plan: Plan, given: PlanInput, request: LoggedRequest, usage: Usage) -> Meter:
         meter, cache = plan.meter, plan.meter.cache
         if self._previous and not (plan.fold or given.cold):
-            missed = max(self._sent - usage.cached - _CACHE_GRAIN, 0)
+            missed = max(self._sent - usage.cached - CACHE_GRAIN, 0)
             cache = cache.after_chance(missed / self._sent, read_nothing=not usage.cached)
         nbytes = given.fixed_bytes + plan.view.nbytes(given.history)
         return replace(

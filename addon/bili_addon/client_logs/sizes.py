@@ -4,12 +4,11 @@ A log gives the size of each whole prompt. The growth from one to the next is th
 all that the log does not show: reminders, hidden reasoning, the provider's framing.
 """
 
+from bili_addon.accounting.caching import CACHE_GRAIN
 from bili_addon.client_logs.logged import LoggedRequest
 from bili_addon.client_logs.turns import Turns
 from bili_addon.fold.history import Part, byte_size
 from bili_addon.fold.view import View
-
-_CACHE_GRAIN = 1024  # providers cache in steps, so a miss smaller than this is none
 
 
 class Sizes:
@@ -31,14 +30,14 @@ class Sizes:
         start = len(self.history)
         guesses = [self._guess(self.history.add(step.parts).nbytes) for step in request.added]
         guessed, grown = sum(guesses), request.usage.prompt - previous.usage.prompt
-        prefix_changed = request.usage.cached < previous.usage.prompt - _CACHE_GRAIN
+        prefix_changed = request.usage.cached < previous.usage.prompt - CACHE_GRAIN
         tokens: float = grown
         if request.compaction:
             tokens, self._since_compaction = guessed, start
         elif grown < 0:  # the client or the provider has dropped old results or thinking
             tokens = guessed
             self.static -= self._shrink(self._since_compaction, guessed - grown)
-        elif prefix_changed and grown > 2 * guessed + previous.usage.output + _CACHE_GRAIN:  # new tools, say
+        elif prefix_changed and grown > 2 * guessed + previous.usage.output + CACHE_GRAIN:  # new tools, say
             tokens = guessed
             self.static += grown - guessed
         self._tokens += [tokens * guess / guessed for guess in guesses]

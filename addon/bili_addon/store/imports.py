@@ -8,7 +8,7 @@ from hashlib import blake2b
 from itertools import batched
 
 from bili_addon.dialects import ANY_CLIENT
-from bili_addon.fold.history import Kind, Part, Turn, encode, identify, numbered_turn
+from bili_addon.fold.history import History, Kind, Part, Turn, encode, identify, numbered_turn
 from bili_addon.fold.meter import Meter
 from bili_addon.fold.view import View
 from bili_addon.store import answers, conversations, originals, states, tool_uses
@@ -18,6 +18,7 @@ from bili_addon.store.states import State, StateKey
 
 LANE = "import"  # of a conversation that no proxy has served
 _TURNS_A_TRANSACTION = 200
+_REPLIES_COMPARED = 3
 
 
 @dataclass(frozen=True)
@@ -140,15 +141,15 @@ def replies(db: sqlite3.Connection, state: State) -> list[tuple[bytes, Place]]:
     return found
 
 
-def before_resuming(db: sqlite3.Connection, state: State, first_replies: Sequence[Turn]) -> State | None:
+def before_resuming(db: sqlite3.Connection, state: State, history: History) -> State | None:
     """An imported state, cut where a client's history begins to repeat it. None if that is at its very start.
 
     The proxy stores the history that it is sent, so the imported copy of the same turns must leave the line.
     """
-    wanted = [reply_digest(turn.parts) for turn in first_replies]
+    wanted = [reply_digest(history[index].parts) for index in range(len(history))[1 : 1 + _REPLIES_COMPARED]]
     stored = replies(db, state)
     digests = [digest for digest, _ in stored]
-    for start in range(1, len(stored) if wanted else 0):
+    for start in range(1, len(stored)):
         if all(ours == theirs for ours, theirs in zip(digests[start : start + len(wanted)], wanted, strict=False)):
             _, end = stored[start - 1]
             return replace(state, tip=end.key, next_ref=end.next_ref) if start > 1 else None
