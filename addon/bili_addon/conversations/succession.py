@@ -14,7 +14,7 @@ from bili_addon.conversations.owners import is_of_session
 from bili_addon.fold import handover
 from bili_addon.fold.meter import Meter, NoticeRecord
 from bili_addon.fold.view import TurnPatch, View
-from bili_addon.store import conversations, states
+from bili_addon.store import conversations, imports, states
 from bili_addon.store.database import StoreError
 from bili_addon.store.originals import Originals
 from bili_addon.store.states import State, StateKey
@@ -113,6 +113,8 @@ class Succession:
 
         def latest(db: sqlite3.Connection) -> State | None:
             state = in_memory or states.latest(db, named)
+            if state and imports.is_imported(state) and len(history) > 1:
+                return imports.before_resuming(db, state, history)
             if state and not summarised and state.base_ref == 1 and len(history) == 1:
                 opening = Originals(db, state.tip).at([0])
                 return None if opening and handover.rewords(history[0], opening[0]) else state
