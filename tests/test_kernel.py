@@ -32,6 +32,9 @@ class Conversation(list):
     def ref_at(self, index):
         return self.refs[index]
 
+    def bytes_before(self, index):
+        return sum(turn.nbytes for turn in self[:index])
+
     def work(self, calls, tokens=1000, **moment):
         for _ in range(calls):
             call = Part(Kind.CALL, call_id="1", tool="bash", arguments={"command": f"step {len(self)}"})
@@ -74,12 +77,6 @@ def test_the_cheaper_the_cache_the_rarer_the_folds():
     assert counts == sorted(set(counts))
 
 
-def test_an_expired_cache_makes_a_fold_free():
-    warm, cold = (Conversation(prices=Prices(read=0.025)).work(35).work(1, cold=cold) for cold in (False, True))
-    assert (warm.folds, [fold.step for fold in cold.folds]) == ([], [policy.Step.STUB])
-    assert cold.sizes[-1] < STATIC + 12_000
-
-
 def test_the_context_stays_below_a_price_step():
     assert max(Conversation(prices=Prices(read=0.01), price_step=70_000).work(300).sizes) <= 70_000
 
@@ -87,7 +84,7 @@ def test_the_context_stays_below_a_price_step():
 def test_protected_turns_that_fill_the_budget_cause_no_shallow_folds():
     conversation = Conversation(window=80_000).work(60, tokens=4000)
     assert all(fold.before - fold.after > 12_000 for fold in conversation.folds)
-    assert max(conversation.sizes) < 60_000
+    assert max(conversation.sizes) < conversation.limits.emergency
 
 
 def test_a_window_that_the_newest_turns_nearly_fill_does_not_slide_with_every_call():
@@ -100,7 +97,7 @@ def test_a_summary_that_has_waited_is_added_to_rather_than_thrown_away():
     conversation = Conversation(prices=Prices(read=0.025)).work(35)
     ask = summary.offer(conversation, conversation.view, 10, conversation.limits)
     conversation.draft = summary.accept(ask, {"startId": "m2", "endId": label(ask.refs[-1] - 1), "summary": "Early."})
-    conversation.meter = replace(conversation.meter, summaries=replace(conversation.meter.summaries, asked="a name"))
+    conversation.meter = replace(conversation.meter, summaries=replace(conversation.meter.summaries, asked="a name", standby=True))
     early, late = conversation.work(60).folds[0].blocks
     assert (early.summary, late.first_ref) == ("Early.", early.last_ref + 1)
 

@@ -30,7 +30,7 @@ class History:
     """Holds only the turns that are still in view or await a summary."""
 
     def __init__(self):
-        self._turns, self._refs = {}, [1]
+        self._turns, self._refs, self._bytes = {}, [1], [0]
 
     def __len__(self):
         return len(self._refs) - 1
@@ -41,8 +41,12 @@ class History:
     def ref_at(self, index):
         return self._refs[index]
 
+    def bytes_before(self, index):
+        return self._bytes[index]
+
     def add(self, parts):
         self._turns[len(self)], next_ref = numbered_turn(parts, ANY_CLIENT, self._refs[-1])
+        self._bytes.append(self._bytes[-1] + self._turns[len(self)].nbytes)
         self._refs.append(next_ref)
 
     def forget(self, view):

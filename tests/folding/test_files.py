@@ -29,7 +29,7 @@ def test_a_write_that_the_user_refused_is_not_shown_as_made(rig_for, protocol):
     rig.work_until_folded()
     text = rig.prompts[-1].text
     assert "rejected permission" not in text
-    assert (real in text, f"the new text:]\n{refused}" in text) == (True, False)
+    assert (real in text, refused in text) == (True, False)
 
 
 def test_code_from_a_patch_of_two_files_is_shown_under_the_right_file(rig_for):
@@ -42,7 +42,7 @@ def test_code_from_a_patch_of_two_files_is_shown_under_the_right_file(rig_for):
     rig.work_until_folded()
     before, found, _ = rig.prompts[-1].text.partition("PORT = 8080")
     assert found
-    assert "server.py" in before.rpartition("[You edited")[2]
+    assert "server.py" in before.rpartition("[Edit m")[2]
 
 
 def test_a_patch_in_a_codex_script_is_shown_as_the_code_that_it_wrote(rig_for):
@@ -53,7 +53,7 @@ def test_a_patch_in_a_codex_script_is_shown_as_the_code_that_it_wrote(rig_for):
     )
     rig.run("exec", {"input": script}, COMPLETED)
     rig.work_until_folded()
-    shown = rig.prompts[-1].text.partition("[You edited sum.py")[2][:200]
+    shown = rig.prompts[-1].text.partition(" of sum.py, answered")[2][:200]
     assert "exec_command" not in shown
     assert CODE in shown
 
@@ -105,7 +105,7 @@ def test_a_file_that_a_patch_deleted_is_not_shown_as_there(rig_for):
     for body, mark in ((f"*** Add File: scratch.py\n{added}", "A"), ("*** Delete File: scratch.py\n", "D")):
         patch = {"patchText": f"*** Begin Patch\n{body}*** End Patch"}
         rig.run("apply_patch", patch, f"Success. Updated the following files:\n{mark} scratch.py")
-    assert "[You edited scratch.py" not in rig.text_after_folds()
+    assert "first_half" not in rig.text_after_folds()
 
 
 def test_the_index_does_not_point_at_qwens_note_that_a_file_is_unchanged(rig_for):

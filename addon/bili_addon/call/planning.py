@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date
 
 from bili_addon.call.context import CallState
 from bili_addon.conversations.summary_jobs import SummaryJobs
@@ -10,6 +11,7 @@ from bili_addon.fold import policy
 from bili_addon.fold.history import Part
 from bili_addon.fold.meter import MODEST_OUTPUT_LIMIT
 from bili_addon.fold.policy import Plan, PlanInput
+from bili_addon.fold.units import Bytes
 from bili_addon.fold.view import View
 from bili_addon.models import tokenizer
 from bili_addon.store import conversations
@@ -36,10 +38,12 @@ async def plan(state: CallState, store: Store, jobs: SummaryJobs, patience_secon
     every = state.model.settings.checkpoint_every
     if every is None:
         every = state.view.pack.checkpoint_every
+    today = date.fromtimestamp(context.at).isoformat()
     given = replace(state.plan_input(), view=_with_tool_names(state), ordered=ordered, checkpoint_every=every)
+    given = _with_idle_job(replace(given, today=today), jobs)
     chosen = await _decide(given, jobs)
     if chosen.wait:
-        await jobs.wait(state.meter.summaries.asked, patience_seconds)
+        await jobs.wait(given.schedule.asked, patience_seconds)
         chosen = await _decide(given, jobs)
     if ordered:
         store.write_later(lambda db: conversations.order_fold(db, context.conversation, False))
@@ -50,6 +54,15 @@ def _with_tool_names(state: CallState) -> View:
     """The view, knowing which of our tools this request declares under another name."""
     renamed = {tool.name: name for name, tool in state.context.tools.items() if name != tool.name}
     return state.view if renamed == state.view.renamed else replace(state.view, renamed=renamed)
+
+
+def _with_idle_job(given: PlanInput, jobs: SummaryJobs) -> PlanInput:
+    """The input with the summary that was written while the conversation was idle, if one was, on standby."""
+    if not (name := given.schedule.idle_job):
+        return given
+    if jobs.pending(name) or jobs.draft(name):
+        return given.scheduled(idle_job="", asked=name, standby=True, checkpoint_at=given.meter.turns)
+    return given.scheduled(idle_job="")
 
 
 async def _decide(given: PlanInput, jobs: SummaryJobs) -> Plan:
@@ -87,6 +100,6 @@ def with_usual_output_limit(state: CallState) -> CallState:
     if not (squeezed and state.view.folds and context.wire.reserves_output):
         return state
     window = state.limits.window
-    if state.limits.to_tokens(context.history.spans[-1].nbytes) + usual <= window:
+    if state.limits.to_tokens(Bytes(context.history.spans[-1].nbytes)) + usual <= window:
         return state
     return replace(state, output_limit=max(asked, min(usual, (window - state.tokens()) // 2)))

@@ -1,61 +1,53 @@
 """Making a request fit with no model call, giving up the protected zones one at a time."""
 
-import json
 from collections.abc import Callable
 from dataclasses import replace
 
-from bili_addon.fold.history import History, Kind, Part
+from bili_addon.fold import pastes, stubs
+from bili_addon.fold.history import History, Kind, Part, byte_size
 from bili_addon.fold.limits import Limits
-from bili_addon.fold.rewrite import Depth, rewrite
-from bili_addon.fold.stubs import BULK_BYTES, excerpt, stub, stubbed
-from bili_addon.fold.summary import PendingSummary
+from bili_addon.fold.rewrite import rewrite
+from bili_addon.fold.selection import Depth
+from bili_addon.fold.text import characters_in, well_formed
+from bili_addon.fold.units import NO_TOKENS, Bytes, Tokens
 from bili_addon.fold.view import View
 
 _DEEP = 0.75  # a view that only just fits would bring the next emergency at once
-_SMALLEST_EXCERPT = 400
+_SMALLEST_EXCERPT = Bytes(400)
 
 
-def squeeze(
-    history: History,
-    view: View,
-    limits: Limits,
-    size_of: Callable[[View], int],
-    limit: int,
-    draft: PendingSummary | None = None,
-) -> View:
-    """The gentlest view within `limit`; failing that the smallest, or `view` itself if none is smaller."""
-    room = max(limit - limits.static, 0)
+def squeeze(history: History, view: View, limits: Limits, size_of: Callable[[View], Tokens], limit: Tokens) -> View:
+    """The gentlest fold that brings the request within `limit`, or failing that the deepest."""
+    room = max(limit - Tokens(limits.static), NO_TOKENS)
+    last_two = replace(limits, recent_turns=min(2, limits.recent_turns), recent_tokens=0)
     last_turn = replace(limits, recent_turns=1, recent_tokens=0)
-    ladder = (
-        (limits, Depth(room // 4, working_set=False)),
-        (
-            replace(limits, recent_turns=min(2, limits.recent_turns), recent_tokens=0),
-            Depth(room // 4, working_set=False),
-        ),
-        (last_turn, Depth(room // 8, working_set=False)),
-    )
-    for narrowed, depth in ladder:
-        smaller = rewrite(history, view, narrowed, depth, draft)
+    for narrowed, stubs_room in ((limits, room // 4), (last_two, room // 4), (last_turn, room // 8)):
+        smaller = rewrite(history, view, narrowed, Depth(stubs_room, working_set=False))
         if size_of(smaller) <= min(limit, limits.static + room * _DEEP):
             return smaller
     smaller = _excerpted(history, smaller, limits, size_of, limit, [len(history) - 1])
     if size_of(smaller) > limit:
-        smaller = rewrite(
-            history, view, last_turn, Depth(0, working_set=False, retention=False, head_scale=0.25), draft
-        )
+        smaller = rewrite(history, view, last_turn, Depth(0, working_set=False, retention=False, head_scale=0.25))
         smaller = _excerpted(history, smaller, limits, size_of, limit, smaller.shown(len(history)))
-    return smaller if size_of(smaller) < size_of(view) else view
+    return smaller
 
 
 def without_media(history: History, view: View, limits: Limits) -> View:
-    """For a provider that refuses the body's size in bytes: all media but the newest turn's go in one batch."""
-    snapshot = [turn for turn in view.shown(len(history)) if _media(history, view, turn) or _recalled_media(view, turn)]
-    if not snapshot:
+    """The view without pictures and sounds, for a provider that refuses the body's size in bytes.
+
+    All go in one batch, but for the newest turn's if there are others.
+    """
+    holders = [turn for turn in view.shown(len(history)) if _media(history, view, turn) or _recalled_media(view, turn)]
+    if not holders:
         return view
-    for turn in [turn for turn in snapshot if turn < len(history) - 1] or snapshot:
-        stubs = {part.key: stub(part, part.tool or "from the user") for part in _media(history, view, turn)}
-        view = _editing(_answering(view, turn, _without_recalled_media), turn, stubs)
+    for turn in [turn for turn in holders if turn < len(history) - 1] or holders:
+        edits = {part.key: _without_its_media(part) for part in _media(history, view, turn)}
+        view = _editing(_answering(view, turn, _without_recalled_media), turn, edits)
     return replace(view, folds=view.folds + 1, bare=len(history) if limits.binds_thinking else view.bare)
+
+
+def _without_its_media(part: Part) -> str:
+    return stubs.stub(part, part.tool) if part.kind is Kind.RESULT else stubs.without_media(part)
 
 
 def _recalled_media(view: View, turn: int) -> bool:
@@ -72,10 +64,10 @@ def _media(history: History, view: View, turn: int) -> list[Part]:
 
 
 def _excerpted(
-    history: History, view: View, limits: Limits, size_of: Callable[[View], int], limit: int, turns: list[int]
+    history: History, view: View, limits: Limits, size_of: Callable[[View], Tokens], limit: Tokens, turns: list[int]
 ) -> View:
     """Lower a ceiling on the size of single parts until the request fits. Instructions are never cut."""
-    ceiling, smaller = limits.to_bytes(max(limit - limits.static, limit // 4)), view
+    ceiling, smaller = limits.to_bytes(max(limit - Tokens(limits.static), limit // 4)), view
     while ceiling >= _SMALLEST_EXCERPT and size_of(smaller) > limit:
         ceiling //= 2
         smaller = view
@@ -84,24 +76,37 @@ def _excerpted(
     return smaller
 
 
-def _capped(history: History, view: View, turn: int, ceiling: int) -> View:
-    patch, stubs = view.patch(turn), stubbed(history[turn])
-    edits: dict[str, str] = {}
-    for part in history[turn].parts:
-        present = patch.edits.get(part.key)
-        if not part.numbered or part.stateful or (part.nbytes if present is None else len(present)) <= ceiling:
-            continue
-        if part.kind is Kind.CALL:
-            edits[part.key] = stubs.get(part.key, json.dumps({}))
-        else:
-            edits[part.key] = stub(part, part.tool or "from the user") if part.media else excerpt(part, ceiling)
-    return _editing(_answering(view, turn, lambda answer: _short(answer, ceiling)), turn, edits)
+def _capped(history: History, view: View, index: int, ceiling: Bytes) -> View:
+    turn, edits = history[index], dict(view.patch(index).edits)
+
+    def is_too_large(part: Part) -> bool:
+        nbytes = byte_size(edits[part.key]) if part.key in edits else part.nbytes
+        return part.numbered and not part.stateful and nbytes > ceiling
+
+    for part in turn.parts:
+        if part.kind is not Kind.CALL and is_too_large(part):
+            edits[part.key] = _excerpt(part, part in turn.typed, ceiling, view.tool_name("decompress"))
+    for exchange in turn.exchanges:
+        if is_too_large(exchange.call) and not exchange.result.stateful:
+            edits |= stubs.without_long_arguments(exchange, edits.get(exchange.result.key, exchange.result.text))
+    return _editing(_answering(view, index, lambda answer: _short(answer, ceiling)), index, edits)
 
 
-def _short(answer: Part, ceiling: int) -> Part:
-    if answer.nbytes <= max(ceiling, BULK_BYTES):
+def _excerpt(part: Part, is_typed: bool, ceiling: Bytes, restore_tool: str) -> str:
+    if part.media and (part.kind is Kind.RESULT or byte_size(part.text) <= ceiling):
+        return _without_its_media(part)
+    if is_typed and pastes.is_mostly_pasted(part.text):
+        typed_words = well_formed(pastes.shortened(part.text, part.ref, ceiling // 2))
+        if byte_size(typed_words) <= ceiling:
+            return typed_words
+    return stubs.excerpt(part, ceiling, restore_tool)
+
+
+def _short(answer: Part, ceiling: Bytes) -> Part:
+    if answer.nbytes <= max(ceiling, stubs.BULK_BYTES):
         return answer
-    return replace(answer, text=answer.text[:ceiling] + "\n[Cut for room. Call again for a smaller part.]", media=())
+    opening = answer.text[: characters_in(answer.text, ceiling)]
+    return replace(answer, text=f"{opening}\n[Cut for room. Call again for a smaller part.]", media=())
 
 
 def _answering(view: View, turn: int, changed: Callable[[Part], Part]) -> View:

@@ -1,106 +1,98 @@
-"""The growth gate is rent or buy: fold once the rent paid on foldable tokens would have paid for a fold.
+"""The gate: whether a fold has become worth its price.
 
-That needs no forecast, leaves short conversations alone, and folds less often where cache reads are cheap.
+It is a choice between renting and buying. Every call pays rent on the tokens that a fold would remove, at the price of
+a cache read. Once the rent paid since the last fold would have bought a fold, it is time for one. That needs no
+forecast, leaves short conversations alone, and folds less often where reads are cheap or summaries dear.
+
+A summary covers all turns so far, and is applied when they have left the recent zone. So the gate counts them all.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from bili_addon.fold import retention, working_set
-from bili_addon.fold.history import History, Kind
+from bili_addon.fold.history import History
 from bili_addon.fold.limits import Limits
-from bili_addon.fold.recent import recent_start
+from bili_addon.fold.selection import Depth, select
+from bili_addon.fold.units import NO_TOKENS, Bytes, Tokens
 from bili_addon.fold.view import View
 
-SHORT_CONVERSATION = 40_000  # most end below this, too soon for a fold to pay back
-_SUMMARY_CALLS = 2  # that pass while a summary is written
-_REMOVED = 0.93  # of what is folded; the rest is its summary
-_DEEP = 28_000  # a deep fold halves the history in view, or frees this many tokens
-_LONG_MESSAGE = 4000  # a user message heavier than this probably becomes a stub
+# Most conversations end below either of these, too soon for a fold to pay back.
+SHORT_CONVERSATION, _SHORT_HISTORY = Tokens(40_000), Tokens(28_000)
+_SUMMARY_SHARE = 0.06  # of the size of what it covers
+_DEEP = Tokens(28_000)  # a deep fold halves the history in view, or frees this much
 
-# Costs of a fold that no price list shows, in tokens.
-_INSTRUCTION, _CHECKPOINT = 600, 300
-_LIKELY_REREADS = 12_000
-_LOST_REASONING = 600
+# Costs of a fold that no price list shows.
+_INSTRUCTION, _CHECKPOINT = Tokens(900), Tokens(400)
+_LIKELY_REREADS = Tokens(12_000)
+_LOST_REASONING = Tokens(600)
 
 
 @dataclass(frozen=True)
 class Prospect:
-    """What a fold would do now, in tokens, estimated without the work of making one."""
+    """What a fold of all the turns so far would do, estimated without making one."""
 
     limits: Limits
-    size: int
-    saving: int
-    soon_foldable: int  # leaves the recent zone while a summary is written
-    head: int
-    mid_turn: bool
-    young: bool
+    size: Tokens  # of the request
+    history: Tokens  # the turns and the desk: all that follows the head
+    kept: Tokens  # of `history`
+    recent: Tokens  # the recent zone, which will have filled again by the time of the fold
+    mid_turn: bool = False  # the model is at work, so a fold may cost it its reasoning
+
+    @cached_property
+    def saving(self) -> Tokens:
+        """By how much every later call would be smaller."""
+        return Tokens(int(max(self.history - self.kept, NO_TOKENS) * (1 - _SUMMARY_SHARE)))
 
     @property
     def rent(self) -> float:
+        """What this call pays, in uncached tokens, for what a fold would remove."""
         return self.limits.prices.read * self.saving
 
-    @property
+    @cached_property
+    def summary_price(self) -> float:
+        """The part of a summary call's price that does not grow with what it covers."""
+        prices = self.limits.prices
+        read = prices.read if prices.summary_read is None else prices.summary_read
+        thinking = max((prices.summary_tokens or 0) - _SUMMARY_SHARE * self.saving, _CHECKPOINT)
+        return read * self.size + _INSTRUCTION + prices.output * thinking
+
+    @cached_property
     def price(self) -> float:
-        """In uncached tokens. All that stays behind the head is cached anew."""
+        """What a fold costs, in uncached tokens: the summary call, caching anew all that follows the head, re-reads."""
         limits, prices = self.limits, self.limits.prices
-        rewritten = max(0, self.size - self.saving - limits.static - self.head)
-        summary = prices.read * self.size + _INSTRUCTION + prices.output * _CHECKPOINT
+        caching = max(prices.write - prices.read, 0) * (self.kept + self.recent)
         reasoning = prices.output * _LOST_REASONING if limits.binds_thinking and self.mid_turn else 0
-        return (prices.write - prices.read) * rewritten + summary + reasoning + _LIKELY_REREADS
+        return self.summary_price + caching + reasoning + _LIKELY_REREADS
 
     @property
     def worthwhile(self) -> bool:
         return self.saving >= self.limits.worthwhile
 
     @property
-    def relieves(self) -> bool:
-        """Whether the budget is a reason to fold. If protected turns fill it, shallow folds would not keep it."""
-        limits, staying = self.limits, self.limits.staying
-        if limits.firm and staying + limits.worthwhile < limits.budget:
-            return self.worthwhile
-        if self.size > limits.pressure - limits.margin:
-            return self.saving >= limits.worthwhile_at_the_wall
-        return self.worthwhile and self.saving >= min(staying - limits.static, _DEEP)
+    def is_deep(self) -> bool:
+        """Whether a fold would bring lasting relief. Where protected turns fill the budget, it would not."""
+        staying = self.size - self.saving - self.limits.static
+        return self.worthwhile and self.saving >= min(staying, _DEEP)
 
-    def is_open(self, rent_paid: float) -> bool:
-        limits = self.limits
-        if self.size > limits.budget - limits.margin and self.relieves:
-            return True
-        due = self.saving >= limits.growth_step if limits.growth_step else not self.young and rent_paid >= self.price
-        return due and self.worthwhile
+    @property
+    def is_short(self) -> bool:
+        return self.size < SHORT_CONVERSATION or self.size - self.limits.static < _SHORT_HISTORY
 
-    def opens_soon(self, rent_paid: float) -> bool:
-        """By the time that a summary asked for now has come."""
-        soon = replace(self, saving=self.saving + self.soon_foldable)
-        return soon.is_open(rent_paid + _SUMMARY_CALLS * soon.rent)
+    def keeping(self, nbytes: Bytes) -> "Prospect":
+        """The prospect, given that a fold keeps so much."""
+        return replace(self, kept=min(self.limits.to_tokens(nbytes), self.history))
 
 
-def prospect(history: History, view: View, limits: Limits, size: int) -> Prospect:
-    recent = recent_start(history, view, limits)
-    turns = view.shown(recent)[1:]
-    old = sum(view.turn_bytes(history, turn) for turn in turns)
-    leaving = range(recent, recent_start(history, view, limits, _SUMMARY_CALLS))
-    soon = sum(view.turn_bytes(history, turn) for turn in leaving)
-    if limits.to_tokens(old + soon) >= limits.worthwhile:
-        old -= _staying(history, view, limits, turns, recent)
-    saving = min(max(limits.to_tokens(old * _REMOVED), 0), size)
-    return Prospect(
-        replace(limits, staying=size - saving),
-        size,
-        saving,
-        soon_foldable=limits.to_tokens(soon * _REMOVED),
-        head=limits.to_tokens(view.head_bytes),
-        mid_turn=not history[len(history) - 1].of(Kind.SAID),
-        young=not view.folds and size < SHORT_CONVERSATION,
+def prospect(history: History, view: View, limits: Limits, size: Tokens, recent: Bytes, kept: Bytes) -> Prospect:
+    """The prospect of a request of this size. `kept` may be an earlier answer of `kept_bytes`, which is slow."""
+    after_head = view.nbytes(history) - view.head_bytes - view.turn_bytes(history, 0)
+    mid_turn = not history[len(history) - 1].utterances
+    whole = Prospect(
+        limits, size, min(limits.to_tokens(after_head), size), NO_TOKENS, limits.to_tokens(recent), mid_turn
     )
+    return whole.keeping(kept)
 
 
-def _staying(history: History, view: View, limits: Limits, turns: list[int], recent: int) -> int:
-    lasting = retention.turns(history, view.shown(len(history)), limits)
-    files = working_set.survey(history, view, recent, limits).staying
-    said = (part.nbytes for turn in turns if turn >= view.cut for part in history[turn].typed)
-    return (
-        sum(len(snapshot.text) for snapshot in files if snapshot.turn)
-        + sum(nbytes for nbytes in said if nbytes < _LONG_MESSAGE)
-        + sum(retention.nbytes(history[turn], refs) for turn, refs in lasting.items() if turn < recent)
-    )
+def kept_bytes(history: History, view: View, limits: Limits) -> Bytes:
+    """How much of the turns and the desk a fold of them all would keep."""
+    return select(history, view, limits, len(history), Depth()).nbytes(history, limits)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from bili_addon.fold.history import History, Kind, Turn, byte_size
+from bili_addon.fold.text import well_formed
 from bili_addon.fold.view import View
 
 _SHORTEST_MARK, _LONGEST_MARK = 24, 80
@@ -66,13 +67,11 @@ def rewords(opening: Turn, before: Turn) -> bool:
 
 def shortened(transcript: str, view: View, nbytes: int) -> str:
     """Both ends, which hold the client's instructions and the newest steps, around our summaries of the middle."""
-    middle = "\n\n".join(
-        ["[The middle of this transcript is given as summaries.]", *view.head_texts(), *view.desk_texts()]
-    )
+    middle = "\n\n".join(["[The middle of this transcript is given as summaries.]", *view.head_texts(), *view.desk])
     length = max(nbytes - byte_size(middle), nbytes // 4) * len(transcript) // byte_size(transcript)
     opening = int(length * _OPENING_SHARE)
     ending = transcript[len(transcript) - length + opening :]
-    return f"{transcript[:opening]}\n\n{middle}\n\n[The transcript resumes.]\n\n{ending}"
+    return well_formed(f"{transcript[:opening]}\n\n{middle}\n\n[The transcript resumes.]\n\n{ending}")
 
 
 def _mark(turn: Turn) -> str:

@@ -1,85 +1,75 @@
-"""The head: summaries and the user's words, in order of time. It only grows, until a share is outgrown."""
+"""The head: the user's rules, the log of finished tasks, and then the task in hand in order of time.
 
-from collections.abc import Iterable
+It is cached across folds, so a fold only adds to its end until a task finishes or a share is outgrown.
+"""
+
 from dataclasses import replace
 
-from bili_addon.fold.actions import Verb
-from bili_addon.fold.history import Kind, Part, Turn, byte_size, label, span
+from bili_addon.fold import tasks, words
+from bili_addon.fold.history import label, span
 from bili_addon.fold.limits import Limits
-from bili_addon.fold.stubs import clip, stub
-from bili_addon.fold.view import Block, Holds, Section
-from bili_addon.fold.working_set import FileSnapshot
+from bili_addon.fold.sections import Head, oldest_beyond, pointer, titled, total_bytes
+from bili_addon.fold.text import clip
+from bili_addon.fold.view import Block, Holds, Section, View
 
-type Head = tuple[Section, ...]
-
-# Shares of the room.
-BLOCKS_SHARE, WORDS_SHARE = 0.1, 0.2
-_POINTERS_SHARE, _LONGEST_MESSAGE_SHARE = 0.03, 0.5
-_SWEEP_SHARE = 0.3  # of the head
+BLOCKS_SHARE, _POINTERS_SHARE = 0.1, 0.03  # of the room
 _TOP_TIER, _TOP_TIER_PART = 3, 0.6  # of the blocks' share
 _WORTH_DISTILLING = 0.7
 _UNDISTILLED = 2.5  # times their share, that blocks may reach while the model does not distil them
+_TIMELINE = (Holds.BLOCK, Holds.WORDS, Holds.REPLY, Holds.POINTER)
 
 _PREFACE = (
-    "[Folded history. The user did not write this part. It is the record of earlier steps of this conversation, and "
-    "asks for nothing new. Code is shown as it was written then. After it come older steps that are still of use, "
-    "then the newest steps in full. Every original is intact{recall}]"
+    "[Folded history. The user did not write this part. It is the record of earlier steps, oldest first, and asks for "
+    "nothing new. Where two parts disagree, the later is right. A few old steps that are still in force may follow it. "
+    "Every original is intact{recall}{carried}]"
 )
 _RECALL = (
-    ". Before redoing work or guessing at a detail, call search_context with a few keywords, or decompress with a ref "
-    "or a range of refs, and `lines` or a `pattern` for a part of it. For a file's present state, read it again."
+    ". Before redoing work or guessing at a detail, call {search} with a few keywords, or {restore} with a ref or a "
+    "range of refs, and `lines` or a `pattern` for a part of it. For a file's present state, read it again."
 )
+_CARRIED = " All up to {ref} is carried over from before the message above, which is newer."
 
 
-def preface(fold: int, has_tools: bool) -> Section:
-    return Section(Holds.NOTE, _PREFACE.format(recall=_RECALL if has_tools else "."), fold)
+def assembled(view: View, timeline: Head, limits: Limits) -> Head:
+    """The whole head: the preface, the view's rules and log, and the task in hand."""
+    names = {"search": view.tool_name("search_context"), "restore": view.tool_name("decompress")}
+    preface = _PREFACE.format(
+        recall=_RECALL.format(**names) if view.tools else ".",
+        carried=_CARRIED.format(ref=label(view.carried_to)) if view.carried_to else "",
+    )
+    notes = [preface, tasks.rules_text(view.standing, limits), tasks.log_text(view.log)]
+    if view.log:
+        notes.append("[The task in hand]")
+    return (*(Section(Holds.NOTE, text, 0) for text in notes if text), *timeline)
 
 
-def words_in(turn: Turn, fold: int, limits: Limits) -> list[Section]:
-    """The user's messages, and the places in time of those that must stay inside a tool's result."""
-    refs = [
-        e.result.ref for e in turn.exchanges if e.action.verb is Verb.ASK or turn.dialect.quotes_the_user(e.result.text)
-    ]
-    places = [Section(Holds.POINTER, f"[A message came in the result {label(ref)}]", fold, ref, ref) for ref in refs]
-    return places + [_words(part, turn.dialect.as_typed(part.text), fold, limits) for part in turn.typed]
+def timeline(view: View) -> Head:
+    """The sections of a view's head that tell of the task in hand."""
+    return tuple(s for s in view.head if s.holds in _TIMELINE and s.last_ref >= view.task_ref)
 
 
-def _words(part: Part, said: str, fold: int, limits: Limits) -> Section:
-    if part.media or byte_size(said) > limits.to_bytes(limits.room * _LONGEST_MESSAGE_SHARE):
-        return Section(Holds.POINTER, stub(part, "from the user"), fold, part.ref, part.ref)
-    title = f"[User, {label(part.ref)}]\n"
-    return Section(Holds.WORDS, title + said, fold, part.ref, part.ref, body_at=len(title))
+def extended(head: Head, added: list[Section], fold: int) -> Head:
+    """The head with new sections in order of time, and with the summaries that stood on the desk among them."""
+    released = [replace(section, on_desk=False, fold=fold) for section in head if section.on_desk]
+    new = sorted([*added, *released], key=lambda section: (section.last_ref, section.holds is Holds.BLOCK))
+    # A summary that came late covers turns that had left without one.
+    covered = [range(section.first_ref, section.last_ref + 1) for section in blocks(tuple(new))]
+    old = [s for s in head if not s.on_desk and not (s.gap and any(s.last_ref in refs for refs in covered))]
+    return tuple(sorted([*old, *new], key=lambda section: section.last_ref))
 
 
 def block_section(block: Block, fold: int) -> Section:
+    """A summary under its number and refs."""
     origin = f", from b{block.sources[0]}–b{block.sources[-1]}" if block.sources else ""
     title = f"[Summary b{block.number} of {span(block.first_ref, block.last_ref)}{origin}]"
-    refs, text = (block.first_ref, block.last_ref), f"{title}\n{block.summary}"
-    return Section(Holds.BLOCK, text, fold, *refs, block.number, block.tier, body_at=len(title) + 1)
+    section = titled(Holds.BLOCK, title, block.summary, fold, block.first_ref, block.last_ref)
+    return replace(section, block=block.number, tier=block.tier)
 
 
 def gap(first_ref: int, last_ref: int, fold: int) -> Section:
-    return Section(
-        Holds.POINTER, f"[{span(first_ref, last_ref)} are folded, with no summary here]", fold, first_ref, last_ref
-    )
-
-
-def with_code(head: Head, fold: int, code: list[FileSnapshot], replaced: set[int]) -> Head:
-    head = tuple(replace(s, stale=True) if s.holds is Holds.CODE and s.first_ref in replaced else s for s in head)
-    for snapshot in sorted((snapshot for snapshot in code if snapshot.turn), key=lambda snapshot: snapshot.ref):
-        verb, ref = str(snapshot.verb), snapshot.ref
-        title = f"[{'You edited' if verb == Verb.EDIT else 'You wrote'} {snapshot.path} in {label(ref)}; the new text:]"
-        head += (Section(Holds.CODE, f"{title}\n{snapshot.text}", fold, ref, ref, path=snapshot.path, verb=verb),)
-    return head
-
-
-def swept(head: Head, before: Head, wanted: set[int], always: bool) -> Head:
-    """Code that is no longer wanted goes when that is worth caching the head anew, or when it is anyway."""
-    spent = [section for section in head if section.holds is Holds.CODE and section.first_ref not in wanted]
-    cached = [section.text for section in head[: len(before)]] == [section.text for section in before]
-    if always or not cached or _total_bytes(spent) >= _SWEEP_SHARE * _total_bytes(before):
-        return tuple(section for section in head if section not in spent)
-    return head
+    """Says that these refs have left with no summary."""
+    text = f"[{span(first_ref, last_ref)} are folded, with no summary here]"
+    return replace(pointer(text, fold, first_ref, last_ref), gap=True)
 
 
 def blocks(head: Head) -> list[Section]:
@@ -87,7 +77,7 @@ def blocks(head: Head) -> list[Section]:
 
 
 def with_distilled(head: Head, block: Block, fold: int) -> Head:
-    """The block takes the place of the newest of its sources."""
+    """The head with a block in the place of the newest of its sources, and without the others."""
     place = next((section for section in reversed(head) if section.block in block.sources), None)
     if place is None:
         return head
@@ -96,62 +86,39 @@ def with_distilled(head: Head, block: Block, fold: int) -> Head:
 
 
 def due_for_distilling(head: Head, limits: Limits) -> list[Section]:
-    """The newest run of the lowest tier once it is most of the blocks' weight, or else all below the top tier."""
-    present, share = blocks(head), limits.to_bytes(limits.room * BLOCKS_SHARE)
+    """The summaries to make into one: those of tier 1 once they are most of the size, or else all below the top."""
+    present, share = blocks(head), limits.share(BLOCKS_SHARE)
     lower = [section for section in present if section.tier < _TOP_TIER]
     # Distilling has the whole head cached anew, so it waits until there is enough to gain.
-    if not limits.tiers or _total_bytes(present) <= share or _total_bytes(lower) <= share * _WORTH_DISTILLING:
+    if not limits.tiers or total_bytes(present) <= share or total_bytes(lower) <= share * _WORTH_DISTILLING:
         return []
     first = [section for section in lower if section.tier == 1]
-    chosen = first if len(first) > 1 and 2 * _total_bytes(first) >= _total_bytes(lower) else lower
+    chosen = first if len(first) > 1 and 2 * total_bytes(first) >= total_bytes(lower) else lower
     return chosen if len(chosen) > 1 else []
 
 
-def bounded(head: Head, limits: Limits, scale: float, holds_task: bool) -> Head:
-    """Keep each kind of section within its share, whatever the model does. Trimming is deep, so that it is rare.
+def bounded(head: Head, limits: Limits, scale: float, holds_newest: bool) -> Head:
+    """The timeline with each kind of section within its share, whatever the model does."""
+    share = BLOCKS_SHARE * scale
+    top = [section for section in blocks(head) if section.tier == _TOP_TIER]
+    leaving = oldest_beyond(top, limits.share(share * _TOP_TIER_PART), keep=1)
+    others = [section for section in blocks(head) if section not in leaving]
+    leaving += oldest_beyond(others, limits.share(share * _UNDISTILLED), keep=int(scale >= 1))
+    head = tuple(_block_pointer(section) if section in leaving else section for section in head)
+    return _with_few_pointers(words.bounded(head, limits, scale, holds_newest), limits, scale)
 
-    With `holds_task`, the newest user message here is the one being worked on, and stays beyond the share.
-    """
-    room, whole = limits.to_bytes(limits.room * scale), scale >= 1
-    leaving = _oldest_beyond([s for s in blocks(head) if s.tier == _TOP_TIER], room * BLOCKS_SHARE * _TOP_TIER_PART, 1)
-    leaving += _oldest_beyond([s for s in blocks(head) if s not in leaving], room * BLOCKS_SHARE * _UNDISTILLED, whole)
-    said = [section for section in head if section.holds is Holds.WORDS][: -1 if holds_task and whole else None]
-    now = max((section.last_ref for section in head), default=0) + 1
-    # The oldest and longest go first, but a short rule from the first minute outlasts a paste from the last hour.
-    said.sort(key=lambda section: -len(section.text) * (now - section.last_ref) ** 0.25)
-    leaving += _oldest_beyond(said, room * WORDS_SHARE)
-    gone = set(leaving)
-    head = tuple(_pointer(section) if section in gone else section for section in head)
+
+def _block_pointer(section: Section) -> Section:
+    refs = span(section.first_ref, section.last_ref)
+    text = f"[Folded b{section.block}: summary of {refs}. {clip(section.body, 100)}]"
+    return pointer(text, section.fold, section.first_ref, section.last_ref)
+
+
+def _with_few_pointers(head: Head, limits: Limits, scale: float) -> Head:
     pointers = [section for section in head if section.holds is Holds.POINTER]
-    if old := _oldest_beyond(pointers, room * _POINTERS_SHARE):
-        first, last = min(section.first_ref for section in old), max(section.last_ref for section in old)
-        line = f"[More of {span(first, last)}, user messages and summaries too, is folded and can be searched]"
-        merged, gone = Section(Holds.POINTER, line, old[0].fold, first, last), set(old[1:])
-        head = tuple(merged if section is old[0] else section for section in head if section not in gone)
-    return head
-
-
-def _oldest_beyond(sections: list[Section], nbytes: float, least: int = 0) -> list[Section]:
-    excess = _total_bytes(sections) - nbytes
-    if excess <= 0:
-        return []
-    excess += nbytes / 4
-    leaving = []
-    for section in sections[: len(sections) - least]:
-        if excess > 0:
-            leaving.append(section)
-            excess -= byte_size(section.text)
-    return leaving
-
-
-def _pointer(section: Section) -> Section:
-    body = section.body
-    if section.holds is Holds.WORDS:
-        text = stub(Part(Kind.SAID, body, ref=section.first_ref), "from the user")
-    else:
-        text = f"[Folded b{section.block}: summary of {span(section.first_ref, section.last_ref)}. {clip(body, 100)}]"
-    return Section(Holds.POINTER, text, section.fold, section.first_ref, section.last_ref)
-
-
-def _total_bytes(sections: Iterable[Section]) -> int:
-    return sum(byte_size(section.text) for section in sections)
+    if not (old := oldest_beyond(pointers, limits.share(_POINTERS_SHARE * scale))):
+        return head
+    first, last = min(section.first_ref for section in old), max(section.last_ref for section in old)
+    text = f"[More of {span(first, last)}, user messages and summaries too, is folded and can be searched]"
+    merged, gone = pointer(text, old[-1].fold, first, last), set(old[:-1])
+    return tuple(merged if section is old[-1] else section for section in head if section not in gone)

@@ -1,17 +1,24 @@
-"""The limits of one call, from the window, the prices and the user's settings."""
+"""The limits of one call, from the window, the prices and the user's settings.
+
+    static <= budget <= pressure <= emergency <= window - reserve
+
+The **room** is what the budget leaves for history. Each kind of text that a fold keeps has a share of it.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 
+from bili_addon.fold.units import Bytes, Tokens
+
 DEFAULT_BUDGET_SHARE, LARGEST_DEFAULT_BUDGET = 0.3, 100_000
-ROOM_TO_WORK = 24_000
-MARGIN_SHARE = 0.1
-_CROWDED_SHARE = 0.7  # of what is then left of the window
+ROOM_TO_WORK, _LEAST_ROOM = 24_000, 4000  # above the static part, by default and in a budget that the user chose
+MARGIN_SHARE = 0.1  # of the room
+_CROWDED_SHARE = 0.7  # of what the window has beyond all that must stay
 
 
 @dataclass(frozen=True)
 class Prices:
-    """In uncached input tokens."""
+    """What a token costs, in uncached input tokens."""
 
     read: float = 0.1
     write: float = 1.25
@@ -25,7 +32,7 @@ class Limits:
     """Sizes are in tokens."""
 
     window: int
-    static: int = 0  # system prompt, tools, task and rules
+    static: int = 0  # system prompt, tools and the opening
     staying: int = 0  # what no fold would remove now, once that is known
     reserve: int = 0  # for the reply
     wanted_budget: int | None = None
@@ -45,52 +52,65 @@ class Limits:
     tiers: bool = True
 
     @cached_property
-    def pressure(self) -> int:
-        """Where what must stay crowds the window, the line moves up, or every other call would be a fold."""
+    def pressure(self) -> Tokens:
+        """The size above which we fold at any price: 75% of the window, or more when so much must stay that we would
+        fold again at once."""
         usable, staying = self.window - self.reserve, max(self.static, self.staying)
-        crowded = (
-            staying + int((usable - staying) * _CROWDED_SHARE) if 2 * staying > usable * self.pressure_share else 0
-        )
-        return min(max(int(usable * self.pressure_share), crowded), self.emergency)
+        limit = int(usable * self.pressure_share)
+        if 2 * staying > limit:
+            limit = max(limit, staying + int((usable - staying) * _CROWDED_SHARE))
+        return min(Tokens(limit), self.emergency)
 
     @cached_property
-    def emergency(self) -> int:
-        return int((self.window - self.reserve) * self.emergency_share)
+    def emergency(self) -> Tokens:
+        """The size above which even the protected zones give way."""
+        return Tokens(int((self.window - self.reserve) * self.emergency_share))
 
     @cached_property
-    def budget(self) -> int:
+    def budget(self) -> Tokens:
+        """The size that we aim to stay below."""
         if self.wanted_budget:
-            return min(max(self.wanted_budget, self.static + ROOM_TO_WORK // 6), self.pressure)
-        default = min(int(self.window * DEFAULT_BUDGET_SHARE), LARGEST_DEFAULT_BUDGET, self.price_step or self.window)
-        return min(max(default, self.static + ROOM_TO_WORK), self.pressure)
+            budget = max(self.wanted_budget, self.static + _LEAST_ROOM)
+        else:
+            usual = min(int(self.window * DEFAULT_BUDGET_SHARE), LARGEST_DEFAULT_BUDGET, self.price_step or self.window)
+            budget = max(usual, self.static + ROOM_TO_WORK)
+        return min(Tokens(budget), self.pressure)
 
     @property
-    def room(self) -> int:
+    def room(self) -> Tokens:
         """What the budget leaves for history."""
-        return max(self.budget - self.static, 1)
+        return Tokens(max(self.budget - Tokens(self.static), 1))
 
     @property
-    def margin(self) -> int:
-        """A summary is asked for this far below the budget, so that it arrives in time."""
-        return int(self.room * MARGIN_SHARE)
+    def margin(self) -> Tokens:
+        """A summary is asked for this far below a limit, so that it arrives in time."""
+        return Tokens(int(self.room * MARGIN_SHARE))
 
     @property
-    def worthwhile(self) -> int:
+    def worthwhile(self) -> Tokens:
         """The least that a fold must remove."""
-        return min(self.room // 6, 6000)
+        return min(self.room // 6, Tokens(6000))
 
     @property
-    def worthwhile_at_the_wall(self) -> int:
-        """In a crowded window, folds that remove less would come with every call. Better one deep emergency."""
-        return min((self.window - self.reserve - self.static) // 4, 12_000)
+    def worthwhile_at_the_wall(self) -> Tokens:
+        """The least that a fold must remove near the window's end, where smaller ones would come with every call."""
+        return min(self.for_history(1 / 4), Tokens(12_000))
 
     @property
     def firm(self) -> bool:
         """Whether the user chose a budget that the window does not already impose."""
         return bool(self.wanted_budget) and self.budget < self.pressure
 
-    def to_tokens(self, nbytes: float) -> int:
-        return int(nbytes / self.bytes_per_token)
+    def share(self, share: float) -> Bytes:
+        """A share of the room."""
+        return Bytes(int(self.room * share * self.bytes_per_token))
 
-    def to_bytes(self, tokens: float) -> int:
-        return int(tokens * self.bytes_per_token)
+    def for_history(self, share: float) -> Tokens:
+        """A share of what the window has for history."""
+        return Tokens(int((self.window - self.reserve - self.static) * share))
+
+    def to_tokens(self, nbytes: Bytes) -> Tokens:
+        return Tokens(int(nbytes / self.bytes_per_token))
+
+    def to_bytes(self, tokens: Tokens) -> Bytes:
+        return Bytes(int(tokens * self.bytes_per_token))

@@ -17,7 +17,11 @@ class SummarySchedule:
     idle_job: str = ""  # names the job that starts only if the conversation goes idle; no answer is no failure
     failures: int = 0  # requests in a row that the model did not answer with a summary
     quiet_until: int = 0  # the turn before which no summary is asked for
-    checkpoint_at: int = 0  # the turn at which a checkpoint was last asked for
+    checkpoint_at: int = 0  # the turn at which a summary or a checkpoint was last asked for
+    standby: bool = False  # the summary is no reason to fold; it waits for a cold cache, a limit or the gate
+    owed: bool = False  # the last fold was made with no summary
+    lag: int = 0  # calls that recent summaries took to come
+    kept_bytes: int = 0  # what a fold would keep of the turns and the desk, when that was last worked out
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,14 @@ class FallbackRecord:
 
 @dataclass(frozen=True)
 class Meter:
+    """What is known of a conversation beyond its view."""
+
     turns: int = 0  # in the last request
     model: str = ""
     output_limit: int = 0  # the largest that the client has asked for
     follows: str = ""  # the key, in hex, of the stored turn that this history is hung under
     unbilled_fold: tuple[str, int, int] | None = None  # step, tokens before and after; until a call is answered
+    calendar: tuple[tuple[int, str], ...] = ()  # the first ref of each recent day, and its date
     count: TokenCount = TokenCount()
     cache: CacheRecord = CacheRecord()
     summaries: SummarySchedule = SummarySchedule()
@@ -63,5 +70,5 @@ class Meter:
             output_limit=min(self.output_limit, MODEST_OUTPUT_LIMIT),
             count=self.count.unverified(),
             fallback=FallbackRecord(),
-            cache=replace(self.cache, uncached=0),
+            cache=self.cache.for_another_model(),
         )

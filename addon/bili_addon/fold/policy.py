@@ -1,192 +1,366 @@
-"""The ladder: when to ask for a summary, when to fold, and how deep."""
+"""When to ask for a summary, when to fold, and how deep.
 
-from dataclasses import dataclass, replace
-from enum import StrEnum
-from typing import Any
+Theory of operation
+-------------------
+A fold changes the start of the request, so the provider must cache the rest anew. Folds are therefore rare and deep,
+and between two of them the request only grows. One cycle goes like this:
+
+1. Turns pile up, and each call pays rent on them (see `gate`).
+2. When the rent would have bought a fold, or a limit is near, a summary of all turns so far is asked for. It is written
+   in the background, and the agent works on.
+3. The summary waits until the turns that it covers have left the recent zone. The fold then puts it in their place, so
+   the view reads in order of time. However late a summary comes, it is used.
+
+Nothing leaves the view without a summary, unless the user asks for that or a limit demands it. The limits are a budget
+that the user chose, and the window. A pause is no reason either: a summary may be written before the cache dies, to be
+applied while that costs nothing, and even then the current exchange stays.
+
+Each call is decided by three tables, in this order. In the first and the last, the first row that applies wins.
+
+    _FOLDS    whether to fold by choice
+    _ladder   how much more to give up, if the request is still over a limit
+    _ASKS     whether to ask for a summary
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from enum import Enum, auto
+from typing import NamedTuple
 
 from bili_addon.fold import arrival, emergency, gate, steering, summary
-from bili_addon.fold.gate import Prospect
-from bili_addon.fold.history import History
-from bili_addon.fold.limits import Limits
-from bili_addon.fold.meter import Meter
-from bili_addon.fold.recent import recent_start
-from bili_addon.fold.rewrite import Depth, inherited, rewrite
-from bili_addon.fold.summary import PendingSummary, SummaryRequest
-from bili_addon.fold.view import Block, View
+from bili_addon.fold.rewrite import inherited, rewrite
+from bili_addon.fold.selection import Depth
+from bili_addon.fold.situation import Fold, Plan, PlanInput, Step
+from bili_addon.fold.summary import SummaryRequest
+from bili_addon.fold.units import Bytes, Tokens
+from bili_addon.fold.view import View
 
-_FORK_ROOM = 1000  # tokens for the instruction and the shortest answer
+__all__ = ["Fold", "Plan", "PlanInput", "Step", "fit", "plan"]
+
+_ROOM_TO_ASK = Tokens(1500)  # for the instruction and the shortest answer
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF = 4, 256  # calls
+_OVER_BUDGET_DISCOUNT = 0.6  # past the default budget, this share of a fold's price opens the gate
+_CHANCE_OF_RETURN = 0.5  # that a conversation which has gone idle is taken up again
+_MOST_DAYS = 60  # in the calendar
 
 
-class Step(StrEnum):
-    SUMMARY = "summary"
-    STUB = "stub"
-    PRESSURE = "pressure"
-    EMERGENCY = "emergency"
+def plan(given: PlanInput) -> Plan:
+    """The view for a new turn of the conversation, and the summary to ask for after it."""
+    now = _with_rent_paid(_with_answer(_with_new_turn(given)))
+    choose = next(choose for applies, choose in _FOLDS if applies(now))
+    chosen = _within_limits(now, choose(now))
+    return _after_fold(now, chosen) if chosen.fold else _with_ask(replace(now, meter=chosen.meter), chosen)
 
 
-@dataclass(frozen=True)
-class PlanInput:
-    """All that is known when a request arrives."""
-
-    history: History
-    view: View
-    meter: Meter
-    limits: Limits
-    fixed_bytes: int = 0  # of what the request holds outside its messages
-    draft: PendingSummary | None = None  # the answer to `meter.summaries.asked`
-    pending: bool = False  # that answer is still being written
-    cold: bool = False  # the provider has no cache of this conversation
-    rewritten: bool = False  # the client has changed what it sent before
-    ordered: bool = False  # the user asked for a fold
-    checkpoint_every: int = 0
-
-    def size(self, view: View) -> int:
-        return self.meter.count.estimate(self.fixed_bytes + view.nbytes(self.history), self.limits.bytes_per_token)
-
-
-@dataclass(frozen=True)
-class Fold:
-    step: Step
-    before: int
-    after: int
-    blocks: tuple[Block, ...] = ()
-
-
-@dataclass(frozen=True)
-class Plan:
-    view: View
-    meter: Meter
-    fold: Fold | None = None
-    ask: SummaryRequest | None = None
-    wait: bool = False  # the pending summary would spare a cut that has none
-    idle_ask: SummaryRequest | None = None  # to be made only if no call follows while the cache lives
-    reason: str = ""  # the decision and its numbers, in plain words
-
-
-def plan(moment: PlanInput) -> Plan:
-    """The view for a new turn of the conversation."""
-    now = _arrived(moment)
-    prospect = gate.prospect(now.history, now.view, now.limits, now.size(now.view))
-    now = replace(now, meter=_scheduled(now.meter, rent=now.meter.summaries.rent + round(prospect.rent)))
-    chosen = _within_limits(now, _by_price(now, prospect), prospect)
-    return chosen if now.pending else replace(chosen, ask=_ask(now, chosen, prospect))
-
-
-def fit(moment: PlanInput, limit: int | None = None) -> Plan:
+def fit(given: PlanInput, limit: int | None = None) -> Plan:
     """Fold only as far as the window demands: for retries and side requests, and with `limit` after an overflow."""
-    size, unchanged = moment.size(moment.view), Plan(moment.view, moment.meter)
-    if size <= (limit or moment.limits.emergency):
+    limits, unchanged = given.limits, Plan(given.view, given.meter)
+    if given.size(given.view) <= (limit or limits.emergency):
         return unchanged
-    view = emergency.squeeze(moment.history, moment.view, moment.limits, moment.size, limit or moment.limits.pressure)
-    return unchanged if view is moment.view else _folded(moment, view, Step.EMERGENCY, size)
+    return _squeezed(given, Tokens(limit) if limit else limits.pressure) or unchanged
 
 
-def _scheduled(meter: Meter, **changes: Any) -> Meter:
-    return replace(meter, summaries=replace(meter.summaries, **changes))
+# Taking in what is new
 
 
-def _arrived(moment: PlanInput) -> PlanInput:
-    """Take in the new turn, and the outcome of the last request for a summary."""
-    history, view, meter, draft = moment.history, moment.view, moment.meter, moment.draft
-    if view.kept and not meter.turns:
-        view = inherited(history, view, moment.limits)
-    if moment.rewritten:
+def _with_new_turn(now: PlanInput) -> PlanInput:
+    history, view, meter = now.history, now.view, now.meter
+    if view.folds and not meter.turns:
+        view = inherited(history, view, now.limits)
+    if now.rewritten:
         view = arrival.without_lost_twins(history, view)
-    if len(history) > 1:
-        view = arrival.received(history, view, len(history) - 1, moment.limits)
+    if now.turns > 1:
+        view = arrival.received(history, view, now.turns - 1, now.limits)
+    if now.today and now.today not in (date for _, date in meter.calendar[-1:]):
+        meter = replace(meter, calendar=(*meter.calendar, (history.ref_at(now.turns - 1), now.today))[-_MOST_DAYS:])
+    return replace(now, view=view, meter=meter)
+
+
+def _with_answer(now: PlanInput) -> PlanInput:
+    """Take in what came of the last request for a summary."""
+    draft, schedule = now.draft, now.schedule
+    if now.pending:
+        return now.scheduled(lag=max(schedule.lag, now.turns - schedule.checkpoint_at))
     if draft and not draft.blocks:
-        view = steering.with_checkpoint(history, view, draft.checkpoint)
-    if draft and not (draft.blocks and draft.blocks[0].number == view.next_block):
-        draft, meter = None, _scheduled(meter, asked="", failures=0)
-    elif meter.summaries.asked and not draft and not moment.pending:
-        pause = min(_FIRST_BACK_OFF << min(meter.summaries.failures, 8), _LONGEST_BACK_OFF)
-        meter = _scheduled(meter, asked="", failures=meter.summaries.failures + 1, quiet_until=len(history) + pause)
-    return replace(moment, view=view, meter=meter, draft=draft)
-
-
-def _by_price(moment: PlanInput, prospect: Prospect) -> Plan:
-    history, view, limits, meter, draft = moment.history, moment.view, moment.limits, moment.meter, moment.draft
-    wanted = moment.ordered or bool(draft and draft.requested)
-    # With no tools there is no recall, so stubs would lose what still fits.
-    free = moment.cold and prospect.worthwhile and not prospect.young and bool(view.tools)
-    due = prospect.is_open(meter.summaries.rent)
-    if draft and (wanted or free or (due and _is_current(moment, draft))):
-        depth = Depth(_stubs_room(moment)) if free or moment.ordered else Depth()
-        return _folded(moment, rewrite(history, view, limits, depth, draft), Step.SUMMARY, prospect.size, draft)
-    if wanted or free or (due and len(history) < meter.summaries.quiet_until):
-        stubs = _folded(moment, rewrite(history, view, limits, Depth(_stubs_room(moment))), Step.STUB, prospect.size)
-        if prospect.size - moment.size(stubs.view) >= (1 if wanted else limits.worthwhile):
-            return stubs
-    return Plan(view, meter)
-
-
-def _is_current(moment: PlanInput, draft: PendingSummary) -> bool:
-    """Whether a summary that has waited still covers nearly all that could be folded."""
-    history, view, limits = moment.history, moment.view, moment.limits
-    since = range(max(draft.through, view.cut), recent_start(history, view, limits))
-    return limits.to_tokens(sum(view.turn_bytes(history, turn) for turn in since)) < limits.worthwhile
-
-
-def _stubs_room(moment: PlanInput) -> int:
-    """Stubbed turns stay for a summary to cover, unless none is to be had."""
-    limits = moment.limits
-    if moment.meter.summaries.failures > 1:
-        return limits.room // 5
-    return limits.room // 2 if limits.firm else (limits.pressure - limits.static) // 2
-
-
-def _within_limits(moment: PlanInput, chosen: Plan, prospect: Prospect) -> Plan:
-    history, limits, draft, size = moment.history, prospect.limits, moment.draft, prospect.size
-    # Stubs now and a summary two calls later would pay for two rewrites, so only a budget that the user chose is firm.
-    firm = (limits.firm or moment.meter.summaries.failures) and prospect.relieves
-    at_the_wall = limits.worthwhile_at_the_wall
-    ladder = (
-        (limits.budget, limits.worthwhile, Step.STUB) if firm else (limits.pressure, at_the_wall, Step.STUB),
-        (limits.pressure, at_the_wall, Step.PRESSURE),
-    )
-    reached = chosen.fold.after if chosen.fold else size
-    for limit, least, step in ladder:
-        if reached > limit:
-            view = rewrite(history, moment.view, moment.limits, Depth(_stubs_room(moment), step is Step.STUB), draft)
-            if reached - (smaller := moment.size(view)) >= (1 if chosen.fold else least):
-                chosen, reached = _folded(moment, view, Step.SUMMARY if draft else step, size, draft), smaller
-    if reached > limits.emergency:
-        view = emergency.squeeze(history, moment.view, moment.limits, moment.size, moment.limits.pressure, draft)
-        chosen = chosen if view is moment.view else _folded(moment, view, Step.EMERGENCY, size, draft)
-    loses_turns = chosen.view.covered > moment.view.covered
-    return replace(chosen, wait=moment.pending and size > limits.pressure and loses_turns)
-
-
-def _folded(moment: PlanInput, view: View, step: Step, size: int, draft: PendingSummary | None = None) -> Plan:
-    after = moment.size(view)
-    meter = replace(_scheduled(moment.meter, rent=0), unbilled_fold=(step.value, size, after))
+        view = steering.with_checkpoint(now.history, now.view, draft.checkpoint)
+        now = replace(now, view=replace(view, checkpoint_ref=now.history.ref_at(schedule.checkpoint_at) - 1))
     if draft:
-        meter = _scheduled(meter, asked="", failures=0)
-    return Plan(view, meter, Fold(step, size, after, draft.blocks if draft else ()))
+        fits_the_view = draft.blocks and draft.blocks[0].number == now.view.next_block
+        return now if fits_the_view else replace(now, draft=None).scheduled(asked="", failures=0, standby=False)
+    if schedule.asked:
+        pause = min(_FIRST_BACK_OFF << min(schedule.failures, 8), _LONGEST_BACK_OFF)
+        return now.scheduled(asked="", failures=schedule.failures + 1, quiet_until=now.turns + pause, standby=False)
+    return now
 
 
-def _ask(moment: PlanInput, chosen: Plan, prospect: Prospect) -> SummaryRequest | None:
-    history, limits, meter, view = moment.history, moment.limits, chosen.meter, chosen.view
-    turns, earlier = len(history), moment.meter.turns
-    if turns < meter.summaries.quiet_until or not history[turns - 1].accepts_text:
+def _with_rent_paid(now: PlanInput) -> PlanInput:
+    return now.scheduled(rent=now.schedule.rent + round(now.prospect.rent))
+
+
+# Whether to fold by choice
+
+
+def _fold_as_ordered(now: PlanInput) -> Plan:
+    """Everything old goes at once. What no summary covers becomes stubs."""
+    return _fold(now, Depth(_stubs_room(now)), Step.STUB, "a fold was ordered", least=1) or _no_fold(now)
+
+
+def _fold_as_offered(now: PlanInput) -> Plan:
+    return _fold(now, Depth(), Step.SUMMARY, "the summary was asked to be applied at once") or _no_fold(now)
+
+
+def _fold_while_cold(now: PlanInput) -> Plan:
+    """Caching anew costs nothing now, but the model is about to need what the current exchange has read."""
+    reason = "the cache had expired and a summary was ready"
+    folded = _fold(now, Depth(), Step.SUMMARY, reason, now.limits.worthwhile, keep_from=now.exchange_start)
+    return folded or _no_fold(now.scheduled(standby=True, rent=0))
+
+
+def _fold_as_planned(now: PlanInput) -> Plan:
+    return _fold(now, Depth(), Step.SUMMARY, "the summary's turns had left the recent zone") or _no_fold(now)
+
+
+def _no_fold(now: PlanInput) -> Plan:
+    return Plan(now.view, now.meter)
+
+
+def _is_due(now: PlanInput) -> bool:
+    return bool(now.draft and not now.schedule.standby and now.draft.through <= now.recent)
+
+
+_FOLDS: tuple[tuple[Callable[[PlanInput], object], Callable[[PlanInput], Plan]], ...] = (
+    (lambda now: now.ordered, _fold_as_ordered),
+    (lambda now: now.draft and now.draft.requested, _fold_as_offered),
+    (lambda now: now.draft and now.cold, _fold_while_cold),
+    (_is_due, _fold_as_planned),
+    (lambda now: True, _no_fold),
+)
+
+
+# Keeping within the limits
+
+
+class _Rung(NamedTuple):
+    limit: Tokens  # above which it is tried
+    least: Tokens  # that it must remove, or every call would be a fold
+    step: Step
+    depth: Depth
+    name: str  # of the limit
+
+
+def _ladder(now: PlanInput) -> list[_Rung]:
+    """The ways to get under a limit, the gentlest first."""
+    limits, stubs = now.fold_limits, Depth(_stubs_room(now))
+    wall = _Rung(limits.pressure, limits.worthwhile_at_the_wall, Step.STUB, stubs, "the window's safe limit")
+    first = wall
+    if limits.firm and (limits.staying + limits.worthwhile < limits.budget or now.prospect.is_deep):
+        first = _Rung(limits.budget, limits.worthwhile, Step.STUB, stubs, "your budget")
+    rungs = [first._replace(depth=Depth())] if now.draft else []
+    if now.draft and limits.price_step:
+        rungs.insert(0, _Rung(Tokens(limits.price_step), limits.worthwhile, Step.SUMMARY, Depth(), "a price step"))
+    return [*rungs, first, wall._replace(step=Step.PRESSURE, depth=replace(stubs, working_set=False))]
+
+
+def _stubs_room(now: PlanInput) -> Tokens:
+    """The room for stubbed turns, which stay for a summary to cover. It is small where none is to be had."""
+    limits = now.limits
+    if now.schedule.failures > 1:
+        return limits.room // 5
+    return limits.room // 2 if limits.firm else (limits.pressure - Tokens(limits.static)) // 2
+
+
+def _within_limits(now: PlanInput, chosen: Plan) -> Plan:
+    size = now.prospect.size
+    if size <= now.limits.budget:
+        return chosen
+    reached = chosen.fold.after if chosen.fold else size
+    for rung in _ladder(now):
+        if reached > rung.limit:
+            least = size - reached + 1 if chosen.fold else rung.least
+            deeper = _fold(now, rung.depth, rung.step, f"that was over {rung.name} of {rung.limit:,}", least)
+            if deeper and deeper.fold:
+                chosen, reached = deeper, deeper.fold.after
+    if reached > now.limits.emergency:
+        chosen = _squeezed(now, now.limits.pressure) or chosen
+    loses_turns = chosen.view.covered > now.view.covered
+    return replace(chosen, wait=now.pending and size > now.fold_limits.pressure and loses_turns)
+
+
+def _fold(
+    now: PlanInput, depth: Depth, step: Step, why: str, least: int | None = None, keep_from: int | None = None
+) -> Plan | None:
+    """The plan with a fold of this depth, unless that removes fewer than `least` tokens."""
+    view = rewrite(now.history, now.start.view, now.limits, depth, keep_from)
+    if least is not None and now.size(now.view) - now.size(view) < least:
         return None
-    if chosen.fold:
-        # The previous request is in the cache, and still holds the originals of what has just become stubs.
-        if not (chosen.fold.blocks or moment.cold) and earlier > view.covered and history[earlier - 1].accepts_text:
-            return _if_worthwhile(
-                summary.offer(history, moment.view, earlier, limits, requested=moment.ordered), limits
-            )
-        prospect = gate.prospect(history, view, limits, chosen.fold.after)
-    waiting = None if chosen.fold else moment.draft
-    if waiting and _is_current(moment, waiting):
+    return _folded(now, view, Step.SUMMARY if now.draft else step, why)
+
+
+def _squeezed(now: PlanInput, limit: Tokens) -> Plan | None:
+    view = emergency.squeeze(now.history, now.start.view, now.limits, now.size, limit)
+    if now.size(view) >= now.size(now.view):
         return None
-    if (moment.ordered or prospect.opens_soon(meter.summaries.rent)) and prospect.size + _FORK_ROOM < limits.window:
-        return _if_worthwhile(summary.offer(history, view, turns, limits, waiting, moment.ordered), limits)
-    if not waiting and 0 < moment.checkpoint_every <= turns - meter.summaries.checkpoint_at:
-        return summary.checkpoint_only(view, turns, limits)
-    return None
+    return _folded(now, view, Step.EMERGENCY, "the request would not have fitted the window")
 
 
-def _if_worthwhile(ask: SummaryRequest, limits: Limits) -> SummaryRequest | None:
-    return ask if limits.to_tokens(ask.nbytes) >= limits.worthwhile else None
+def _folded(now: PlanInput, view: View, step: Step, why: str) -> Plan:
+    before, after = now.size(now.view), now.size(view)
+    schedule = replace(now.schedule, rent=0, owed=not now.draft, kept_bytes=view.kept_bytes(now.history))
+    if now.draft:
+        schedule = replace(schedule, asked="", failures=0, standby=False, lag=schedule.lag * 3 // 4)
+    meter = replace(now.meter, summaries=schedule, unbilled_fold=(step.value, before, after))
+    reason = f"Folded from {before:,} to {after:,} tokens: {why}."
+    return Plan(view, meter, Fold(step, before, after, now.start.blocks), reason=reason)
+
+
+# Whether to ask for a summary
+
+
+class _Answer(Enum):
+    ASK = auto()
+    NOT_YET = auto()  # but a checkpoint, or a summary for a pause, may be asked for
+    CANNOT = auto()
+
+
+class _Row(NamedTuple):
+    applies: Callable[[PlanInput], object]
+    answer: _Answer
+    reason: str  # a format, in which `s` is the schedule, `p` the prospect and `l` the limits
+
+
+def _nears_a_limit(now: PlanInput) -> bool:
+    limits, saving = now.fold_limits, now.prospect.saving
+    size = now.size_when_applied + limits.margin
+    if limits.firm and size > limits.budget:
+        return limits.staying + limits.worthwhile < limits.budget or now.prospect.is_deep
+    if limits.price_step and now.prospect.size <= limits.price_step < size and now.prospect.is_deep:
+        return True
+    return size > limits.pressure and saving >= limits.worthwhile_at_the_wall
+
+
+def _is_over_budget(now: PlanInput) -> bool:
+    nearly_paid = now.schedule.rent >= now.prospect.price * _OVER_BUDGET_DISCOUNT
+    return now.size_when_applied > now.limits.budget and now.prospect.is_deep and nearly_paid
+
+
+_ASKS = (
+    _Row(lambda now: now.pending, _Answer.CANNOT, "A summary is being written."),
+    _Row(
+        lambda now: now.draft and not now.schedule.standby,
+        _Answer.CANNOT,
+        "A summary is ready. It will be applied when its steps have left the {l.recent_turns} or so newest.",
+    ),
+    _Row(
+        lambda now: now.turns < now.schedule.quiet_until and not now.schedule.failures,
+        _Answer.CANNOT,
+        "The client keeps changing its history, so no summary is asked for before turn {s.quiet_until}.",
+    ),
+    _Row(
+        lambda now: now.turns < now.schedule.quiet_until,
+        _Answer.CANNOT,
+        "The model gave no summary ({s.failures} times in a row); it is asked again at turn {s.quiet_until}. Without "
+        "one, only the window's safe limit of {l.pressure:,} tokens or a budget of yours causes a fold.",
+    ),
+    _Row(
+        lambda now: (
+            not now.history[now.turns - 1].accepts_text or now.prospect.size + _ROOM_TO_ASK >= now.limits.window
+        ),
+        _Answer.CANNOT,
+        "This request cannot take a request for a summary.",
+    ),
+    _Row(
+        lambda now: now.schedule.owed and not now.draft and not now.schedule.failures,
+        _Answer.ASK,
+        "Asking for a summary of the steps that became stubs.",
+    ),
+    _Row(
+        lambda now: not now.prospect.worthwhile,
+        _Answer.NOT_YET,
+        "A fold would remove only {p.saving:,} of {p.size:,} tokens, and must remove {l.worthwhile:,}.",
+    ),
+    _Row(lambda now: now.ordered, _Answer.ASK, "Asking for a summary, since a fold was ordered."),
+    _Row(_nears_a_limit, _Answer.ASK, "Asking for a summary: at {p.size:,} tokens, a limit is near."),
+    _Row(
+        _is_over_budget,
+        _Answer.ASK,
+        "Asking for a summary: {p.size:,} tokens will pass the budget of {l.budget:,}, and {p.saving:,} can go.",
+    ),
+    _Row(
+        lambda now: now.limits.growth_step and now.prospect.saving >= now.limits.growth_step,
+        _Answer.ASK,
+        "Asking for a summary: the {p.saving:,} tokens that a fold removes have passed the growth step.",
+    ),
+    _Row(
+        lambda now: now.limits.growth_step,
+        _Answer.NOT_YET,
+        "Price decides nothing here, and {p.size:,} tokens reach neither a growth step nor the budget of {l.budget:,}.",
+    ),
+    _Row(
+        lambda now: not now.view.folds and now.prospect.is_short,
+        _Answer.NOT_YET,
+        "At {p.size:,} tokens, {l.static:,} of them fixed, the conversation is too short for a fold to pay back.",
+    ),
+    _Row(
+        lambda now: now.schedule.rent >= now.prospect.price,
+        _Answer.ASK,
+        "Asking for a summary: resending {p.saving:,} old tokens has cost {s.rent:,}; a fold costs {p.price:,.0f}.",
+    ),
+    _Row(
+        lambda now: True,
+        _Answer.NOT_YET,
+        "A fold does not pay yet. It would remove {p.saving:,} of {p.size:,} tokens and cost {p.price:,.0f}; resending "
+        "them has cost {s.rent:,} so far, and {p.rent:,.0f} more with each call (in uncached tokens).",
+    ),
+)
+
+
+def _with_ask(now: PlanInput, chosen: Plan) -> Plan:
+    row = next(row for row in _ASKS if row.applies(now))
+    if row.answer is _Answer.ASK:
+        now = _with_kept_measured(now)
+        row = next(row for row in _ASKS if row.applies(now))
+    reason = row.reason.format(s=now.schedule, p=now.prospect, l=now.fold_limits)
+    chosen = replace(chosen, meter=now.meter, reason=reason)
+    if row.answer is _Answer.ASK:
+        ask = _offer(now, now.turns)
+        return replace(chosen, meter=now.scheduled(standby=False, owed=now.schedule.owed and bool(ask)).meter, ask=ask)
+    if row.answer is _Answer.CANNOT or now.draft:
+        return chosen
+    if 0 < now.checkpoint_every <= now.turns - now.schedule.checkpoint_at:
+        return replace(chosen, ask=summary.checkpoint_only(now.view, now.turns, now.limits))
+    return replace(chosen, idle_ask=_offer(now, now.turns)) if _pays_after_a_pause(now) else chosen
+
+
+def _with_kept_measured(now: PlanInput) -> PlanInput:
+    """Work out what a fold would really keep, which is too slow for every call, and correct the rent to match."""
+    nbytes: Bytes = gate.kept_bytes(now.history, now.view, now.limits)
+    rent = now.schedule.rent * now.prospect.keeping(nbytes).saving // max(now.prospect.saving, 1)
+    return now.scheduled(kept_bytes=nbytes, rent=rent)
+
+
+def _pays_after_a_pause(now: PlanInput) -> bool:
+    """Whether a summary is worth its price for what it would spare from being cached anew after a pause."""
+    prospect, prices = now.prospect, now.limits.prices
+    if now.limits.growth_step or not prospect.worthwhile or (prospect.is_short and not now.view.folds):
+        return False
+    spared = min(now.before_exchange, prospect.saving)
+    return spared * (prices.write - prices.read) * _CHANCE_OF_RETURN > prospect.summary_price
+
+
+def _after_fold(now: PlanInput, chosen: Plan) -> Plan:
+    """The plan of a fold, with a request for a summary of what has just become stubs.
+
+    It is made on the previous request, which is in the cache and still holds the originals.
+    """
+    earlier = now.meter.turns
+    cannot = now.pending or now.draft or now.cold or now.turns < now.schedule.quiet_until
+    if cannot or earlier <= chosen.view.covered or not now.history[earlier - 1].accepts_text:
+        return chosen
+    schedule = replace(chosen.meter.summaries, standby=not now.ordered)
+    return replace(chosen, meter=replace(chosen.meter, summaries=schedule), ask=_offer(now, earlier))
+
+
+def _offer(now: PlanInput, turns: int) -> SummaryRequest | None:
+    """A request for a summary that adds to the one on standby, if enough is left to cover."""
+    request = summary.offer(now.history, now.view, turns, now.limits, now.draft, now.ordered)
+    return request if now.limits.to_tokens(request.nbytes) >= now.limits.worthwhile else None

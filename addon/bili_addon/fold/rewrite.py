@@ -2,149 +2,177 @@
 
 from dataclasses import dataclass, replace
 
-from bili_addon.fold import arrival, head, index, retention, working_set
-from bili_addon.fold.history import History
+from bili_addon.fold import arrival, desk, head, index, retention, tasks, words
+from bili_addon.fold.history import History, label
 from bili_addon.fold.limits import Limits
 from bili_addon.fold.recent import recent_start
 from bili_addon.fold.retention import Spared
-from bili_addon.fold.stubs import moved_to_head, stubbed
+from bili_addon.fold.sections import Head
+from bili_addon.fold.selection import Depth, Selection, messages_from, select
+from bili_addon.fold.stubs import stubbed
 from bili_addon.fold.summary import PendingSummary
-from bili_addon.fold.view import Section, TurnPatch, View
-from bili_addon.fold.working_set import FileSnapshot
+from bili_addon.fold.tasks import Calendar
+from bili_addon.fold.text import well_formed
+from bili_addon.fold.units import Bytes, Tokens
+from bili_addon.fold.view import Block, Holds, TurnPatch, View
 
-_INDEX_SHARE = 0.02  # of the room
-_LONGEST_INDEX_PASS = 500
+INDEX_SHARE = 0.02  # of the room
+_LONGEST_INDEX_PASS = 500  # turns
+
+type _Patches = dict[int, TurnPatch]
 
 
 @dataclass(frozen=True)
-class Depth:
-    stubs_room: int | None = None  # tokens for stubbed turns that no summary covers; unset, they stay whole
-    working_set: bool = True
-    retention: bool = True
-    head_scale: float = 1
+class Start:
+    """What every attempt at one fold starts from: the old view, with all that a summary adds to it."""
+
+    view: View
+    blocks: tuple[Block, ...] = ()  # that must be stored if the fold is made
 
 
-def rewrite(history: History, view: View, limits: Limits, depth: Depth, draft: PendingSummary | None = None) -> View:
+def start_of(history: History, view: View, limits: Limits, draft: PendingSummary | None, calendar: Calendar) -> Start:
+    """Take in a summary: its blocks, its checkpoint, and the tasks and rules that it reports."""
+    view, fold = desk.lifted(view), view.folds + 1
+    if not draft:
+        return Start(view)
+    sections = head.timeline(view)
+    for block in draft.blocks:
+        if block.sources:
+            sections = head.with_distilled(sections, block, fold)
+        else:
+            sections += (replace(head.block_section(block, fold), on_desk=True),)
+    covered = max(view.covered, draft.through)
+    view = replace(view, head=sections, covered=covered, next_block=draft.blocks[-1].number + 1)
+    view, logged = tasks.with_report(history, view, draft.report, calendar, limits)
+    if draft.checkpoint:
+        view = replace(view, checkpoint=draft.checkpoint, checkpoint_ref=history.ref_at(draft.through) - 1)
+    return Start(view, draft.blocks + logged)
+
+
+def rewrite(history: History, view: View, limits: Limits, depth: Depth, keep_from: int | None = None) -> View:
+    """The view after a fold, from that of a `Start`.
+
+    Turns that a summary covers leave, but for the recent ones and those from `keep_from` on. Turns that none covers
+    stay whole, unless `depth` makes them stubs. What is still in force stays: in its turn, the head or the desk.
+    """
     recent = recent_start(history, view, limits)
-    lasting = retention.turns(history, view.shown(len(history)), limits, depth.retention)
-    files = working_set.survey(history, view, recent, limits)
-    staying = files.staying if depth.working_set else []
-    covered = max(view.covered, draft.through if draft else 0)
-    unsummarised = range(max(view.cut, min(covered, recent)), recent)
+    recent = recent if keep_from is None else max(min(recent, keep_from), view.cut)
+    uncovered = range(max(view.cut, min(view.covered, recent)), recent)
     if depth.stubs_room is None:
-        cut, patches = unsummarised.start, _without_stale(history, view, unsummarised, files.replaced)
+        cut = uncovered.start
+        chosen = select(history, view, limits, cut, depth)
+        patches = _without_stale(history, view, uncovered, chosen.stale)
     else:
-        cut, patches = _stubbed(
-            history, view, unsummarised, _sparing(lasting, staying), limits.to_bytes(depth.stubs_room)
-        )
-    # A read stays where it is, as the result of a tool. The model's own code moves to the head, which stays cached.
-    spared = _sparing(lasting, [snapshot for snapshot in staying if not snapshot.written])
-    callers = retention.callers(history, view.shown(len(history)), [*spared, *range(cut, len(history))])
-    kept = tuple(sorted(turn for turn in {*spared, *callers} if turn < cut))
-    patches |= _kept_patches(history, kept, spared)
-    patches |= {0: view.patches[0]} if 0 in view.patches else {}
-    code = [snapshot for snapshot in staying if snapshot.written and snapshot.turn < cut]
-    sections = head.with_code(_grown_head(history, view, limits, draft, cut), view.folds + 1, code, files.replaced)
-    holds_task = not any(history[turn].typed for turn in range(cut, len(history)))
-    sections = head.bounded(sections, limits, depth.head_scale, holds_task)
+        chosen = select(history, view, limits, recent, depth)
+        room = limits.to_bytes(Tokens(depth.stubs_room))
+        cut, patches = _stubbed(history, view, uncovered, chosen.spared(with_code=True), room)
+    kept = _kept(history, view, chosen.spared(with_code=False), cut)
+    patches |= _kept_patches(history, view, kept) | {0: _opening(history, view, limits)}
+    leaving = (history[turn] for turn in range(max(view.cut, cut - _LONGEST_INDEX_PASS), cut))
     folded = replace(
-        _with_desk(history, view, limits, depth, draft, cut),
+        view,
         folds=view.folds + 1,
-        head=head.swept(sections, view.head, {snapshot.ref for snapshot in code}, always=not depth.working_set),
+        head=head.assembled(view, _timeline(history, view, limits, depth, chosen, cut), limits),
+        code=tuple(snapshot.as_code() for snapshot in chosen.files if snapshot.written and snapshot.turn < cut),
+        index=index.extended(view.index, leaving, limits.share(INDEX_SHARE * depth.head_scale), view.task_ref),
         cut=cut,
-        kept=kept,
-        covered=max(covered, cut),
+        kept=tuple(kept),
+        covered=max(view.covered, cut),
         bare=_bare(history, view, patches, [*kept, *range(cut, recent)], limits),
-        next_block=draft.blocks[-1].number + 1 if draft else view.next_block,
-        patches=patches,
+        patches={turn: patch for turn, patch in patches.items() if turn or patch != TurnPatch()},
     )
-    return _with_recent(history, view, folded, limits)
+    folded = _with_outdated_reads_marked(history, folded, chosen)
+    return desk.laid_out(history, _with_recent(history, view, folded, limits))
 
 
 def inherited(history: History, view: View, limits: Limits) -> View:
-    """A view that comes from another spelling of this history names parts by other refs, so it brings no edits."""
-    spared = retention.turns(history, view.shown(len(history)), limits)
-    return replace(view, patches={**view.patches, **_kept_patches(history, view.kept, spared)})
+    """The view with its edits made anew, for one that comes from another spelling of this history and brings none."""
+    view = replace(desk.lifted(view), desk_turn=view.desk_turn)
+    spared = retention.turns(history, view.shown(len(history)), limits, task_ref=view.task_ref)
+    patches = _kept_patches(history, view, {turn: spared.get(turn, frozenset()) for turn in view.kept})
+    return desk.put(replace(view, patches={**view.patches, **patches, 0: _opening(history, view, limits)}))
 
 
-def _kept_patches(history: History, kept: tuple[int, ...], spared: Spared) -> dict[int, TurnPatch]:
+def _kept(history: History, view: View, spared: Spared, cut: int) -> Spared:
+    """The turns before the cut that stay, oldest first."""
+    callers = retention.callers(history, view.shown(len(history)), [*spared, *range(cut, len(history))])
+    return {turn: spared.get(turn, frozenset()) for turn in sorted({*spared, *callers}) if turn < cut}
+
+
+def _kept_patches(history: History, view: View, kept: Spared) -> _Patches:
     return {
-        turn: TurnPatch(moved_to_head(history[turn]) | stubbed(history[turn], spared.get(turn, frozenset())))
-        for turn in kept
+        turn: TurnPatch(stubbed(history[turn], refs) | words.moved_to_head(history[turn], refs, view.task_ref))
+        for turn, refs in kept.items()
     }
 
 
-def _bare(history: History, view: View, patches: dict[int, TurnPatch], old: list[int], limits: Limits) -> int:
-    """Without its hidden rounds, a turn holds reasoning that has lost the call that it led to."""
+def _opening(history: History, view: View, limits: Limits) -> TurnPatch:
+    patch, later = view.patch(0), history.ref_at(1)
+    is_newest = not any(s.holds is Holds.WORDS and s.first_ref >= later and not s.unsure for s in view.head)
+    is_newest = is_newest and not messages_from(history, view.cut)
+    edits = words.opening_edits(history[0], limits, view.opening_retired, is_newest)
+    # A paste is folded once: another wording would have everything after it cached anew.
+    return replace(patch, edits={**patch.edits, **edits} if view.opening_retired else {**edits, **patch.edits})
+
+
+def _timeline(history: History, view: View, limits: Limits, depth: Depth, chosen: Selection, cut: int) -> Head:
+    fold, end = view.folds + 1, history.ref_at(cut)
+    added = [section for section in chosen.words if section.first_ref < end]
+    if cut > view.covered:
+        added.append(head.gap(history.ref_at(view.covered), end - 1, fold))
+    sections = head.extended(head.timeline(view), added, fold)
+    return head.bounded(sections, limits, depth.head_scale, holds_newest=not messages_from(history, cut))
+
+
+def _bare(history: History, view: View, patches: _Patches, old: list[int], limits: Limits) -> int:
+    """The first turn that keeps its thinking.
+
+    Signed thinking is void after any fold. Paired thinking is void in a turn that has lost its hidden rounds.
+    """
     if limits.binds_thinking:
         return len(history)
     unpaired = [turn for turn in old if view.patch(turn).rounds and turn in patches and not patches[turn].rounds]
-    return max(view.bare, max(unpaired) + 1) if unpaired and limits.pairs_thinking else view.bare
+    if unpaired and limits.pairs_thinking:
+        return max(view.bare, max(unpaired) + 1)
+    return view.bare
 
 
-def _sparing(lasting: Spared, snapshots: list[FileSnapshot]) -> Spared:
-    spared = dict(lasting)
-    for snapshot in snapshots:
-        if snapshot.turn:
-            spared[snapshot.turn] = spared.get(snapshot.turn, frozenset()) | {snapshot.ref}
-    return spared
-
-
-def _without_stale(history: History, view: View, turns: range, stale: set[int]) -> dict[int, TurnPatch]:
-    """Until a summary has been written from these turns, only file contents that were replaced become stubs."""
+def _without_stale(history: History, view: View, turns: range, stale: set[int]) -> _Patches:
+    """Stubs for file contents that were replaced. All else waits for a summary of these turns."""
     patches = {}
     for turn in turns:
         already = view.patch(turn).edits
-        live = frozenset(part.ref for part in history[turn].parts if part.ref not in stale and part.key not in already)
-        if edits := stubbed(history[turn], live):
-            patches[turn] = replace(view.patch(turn), edits=edits, notices=())
+        live = {part.ref for part in history[turn].parts if part.ref not in stale and part.key not in already}
+        if edits := stubbed(history[turn], frozenset(live)):
+            patches[turn] = replace(view.patch(turn), edits={**already, **edits}, notices=())
     return patches
 
 
-def _stubbed(
-    history: History, view: View, turns: range, spared: Spared, nbytes: int
-) -> tuple[int, dict[int, TurnPatch]]:
+def _stubbed(history: History, view: View, turns: range, spared: Spared, nbytes: Bytes) -> tuple[int, _Patches]:
     """As many of the newest of these turns as fit, as stubs, and the first of them."""
-    patches: dict[int, TurnPatch] = {}
+    patches: _Patches = {}
     for turn in reversed(turns):
         patch = TurnPatch(stubbed(history[turn], spared.get(turn, frozenset())))
         if turn not in spared:
-            nbytes -= replace(view, patches={turn: patch}).turn_bytes(history, turn)
+            nbytes -= view.patched_bytes(history[turn], turn, patch)
         if nbytes < 0:
             return turn + 1, patches
         patches[turn] = patch
     return turns.start, patches
 
 
-def _grown_head(
-    history: History, view: View, limits: Limits, draft: PendingSummary | None, cut: int
-) -> tuple[Section, ...]:
-    fold = view.folds + 1
-    sections = view.head or (head.preface(fold, bool(view.tools)),)
-    added = [section for turn in range(view.cut, cut) for section in head.words_in(history[turn], fold, limits)]
-    for block in draft.blocks if draft else ():
-        if block.sources:
-            sections = head.with_distilled(sections, block, fold)
-        else:
-            added.append(head.block_section(block, fold))
-    if cut > (covered := max(view.covered, draft.through if draft else 0)):
-        added.append(head.gap(history.ref_at(covered), history.ref_at(cut) - 1, fold))
-    return (*sections, *added)
-
-
-def _with_desk(
-    history: History, view: View, limits: Limits, depth: Depth, draft: PendingSummary | None, cut: int
-) -> View:
-    leaving = (history[turn] for turn in range(max(view.cut, cut - _LONGEST_INDEX_PASS), cut))
-    entries = index.extended(view.index, leaving, limits.to_bytes(limits.room * _INDEX_SHARE * depth.head_scale))
-    checkpoint = (draft and draft.checkpoint) or view.checkpoint
-    desk: tuple[str, ...] = ("[Checkpoint, as of the newest summary]", checkpoint, "") if checkpoint else ()
-    desk += (index.text(entries),) if entries else ()
-    return replace(view, desk=desk, checkpoint=checkpoint, index=entries)
+def _with_outdated_reads_marked(history: History, view: View, chosen: Selection) -> View:
+    """A read that stays says so if an edit of its file has left the view."""
+    for read in chosen.files:
+        if read.turn in view.kept and 0 < read.edited_in < history.ref_at(view.cut):
+            patch = view.patch(read.turn)
+            text = f"{read.text}\n[This file has been edited since this read, last in {label(read.edited_in)}]"
+            view = view.with_patch(read.turn, replace(patch, edits={**patch.edits, str(read.ref): well_formed(text)}))
+    return view
 
 
 def _with_recent(history: History, before: View, view: View, limits: Limits) -> View:
-    """Savings on arrival are derived afresh, since a result may have pointed to a twin that has now left."""
+    """The view with the savings on arrival made anew, since a result may have pointed to a twin that has now left."""
     for turn in range(view.cut, len(history)):
         if turn not in view.patches:
             earlier = before.patch(turn)

@@ -2,13 +2,20 @@
 
 import json
 import re
-from typing import Any
+from itertools import islice
 
-from bili_addon.fold.actions import Verb
-from bili_addon.fold.history import Exchange, Kind, Part, Turn, label
+from bili_addon.fold.actions import Verb, leaves
+from bili_addon.fold.history import Exchange, Kind, Part, Turn, byte_size, label
+from bili_addon.fold.text import characters_in, well_formed
+from bili_addon.fold.text import clip as clip
+from bili_addon.fold.units import Bytes, total
+from bili_addon.fold.unwrap import readable
 
-BULK_BYTES = 480  # below this a stub saves too little
-_LONGEST_ARGUMENT = 160
+BULK_BYTES = Bytes(480)  # below this a stub saves too little
+_LONG_ARGUMENT = Bytes(320)
+_GIST = 70  # characters from each end
+_HEAD_SHARE, _TAIL_SHARE = 0.5, 0.3  # of an excerpt
+_CHARACTERS_AN_ERROR_LINE = 1200  # of an excerpt
 _ERROR_LINE = re.compile(r"\b(?:error|exception|failed|failure|fatal|panic|traceback)\b|[a-z]Error\b", re.IGNORECASE)
 _DEFINITION = re.compile(
     r"^[ \t\d→:|]{0,16}(?:export |default |pub |async |static |abstract ){0,3}"
@@ -17,96 +24,125 @@ _DEFINITION = re.compile(
 )
 
 
-def clip(text: str, length: int) -> str:
-    """One line, from the start of the text."""
-    line = " ".join(text[: 4 * length].split())
-    return line if len(line) <= length and len(text) <= 4 * length else line[:length] + "…"
-
-
 def outline(code: str, length: int = 240) -> str:
+    """The names that some code defines, in at most `length` characters."""
     names = ", ".join(dict.fromkeys(_DEFINITION.findall(code)))
     return names if len(names) <= length else names[:length].rpartition(",")[0] + ", …"
 
 
 def error_lines(text: str, most: int) -> list[tuple[int, str]]:
+    """The first lines that speak of an error, each with its number."""
     found = ((number, line) for number, line in enumerate(text.split("\n"), 1) if _ERROR_LINE.search(line[:400]))
-    return [(number, clip(line, 200)) for (number, line), _ in zip(found, range(most), strict=False)]
+    return [(number, clip(line, 200)) for number, line in islice(found, most)]
 
 
 def stubbed(turn: Turn, spare: frozenset[int] = frozenset()) -> dict[str, str]:
-    """Edits that reduce a turn's bulk to stubs, but for the refs to spare. The assistant's prose is never edited."""
+    """Edits that reduce a turn's bulk to stubs, but for the refs to spare. Prose and typed words are never edited."""
     edits: dict[str, str] = {}
     for exchange in turn.exchanges:
         call, result = exchange.call, exchange.result
-        if result.nbytes > BULK_BYTES and result.ref not in spare and not result.stateful:
-            edits[result.key] = f"{result_stub(exchange)}\n{turn.dialect.appendix(result.text)}".rstrip()
-        keep = exchange.action.written if call.ref in spare else ""
-        if call.nbytes > BULK_BYTES and (keep or call.ref not in spare) and not result.stateful:
-            arguments = _shortened(call.arguments, keep)
-            if arguments != call.arguments and result.ref not in spare:
-                # The note goes in the result, because models copy what they find in their own turns.
-                edits[call.key] = json.dumps(arguments, ensure_ascii=False)
-                note = f"[This call ran with longer arguments than shown; they are in {label(call.ref)}]"
-                edits[result.key] = f"{edits.get(result.key, result.text)}\n{note}"
+        if result.stateful or result.ref in spare:
+            continue
+        if result.nbytes > BULK_BYTES:
+            edits |= _if_smaller(result, _result_stub(exchange), lasting_text(turn, result))
+        if call.nbytes > BULK_BYTES and call.ref not in spare:
+            edits |= without_long_arguments(exchange, edits.get(result.key, result.text))
+    typed = {part.key: part for part in turn.typed}
     for part in turn.of(Kind.SAID, Kind.REMINDER):
-        injected = part.kind is Kind.REMINDER or turn.dialect.is_untagged_injection(part.text)
-        bulk = injected and part.nbytes > BULK_BYTES and not turn.dialect.topic_of(part.text)
-        if (part.media or bulk) and part.ref not in spare:
-            edits[part.key] = stub(part, "from the client" if injected else "from the user")
+        if part.ref in spare:
+            continue
+        if part.key in typed:
+            edits |= {part.key: without_media(part)} if part.media else {}
+        elif part.media or (part.nbytes > BULK_BYTES and not turn.dialect.topic_of(part.text)):
+            edits |= _if_smaller(part, stub(part, "from the client"), lasting_text(turn, part))
     return edits
 
 
-def moved_to_head(turn: Turn) -> dict[str, str]:
-    """Edits for a turn that stays behind the head. Repeated there, an old order would follow the one that ended it."""
-    return {part.key: f"[The user's message {label(part.ref)} is in the folded history above]" for part in turn.typed}
+def lasting_text(turn: Turn, part: Part) -> str:
+    """What a stub must not hide: instructions that the client appended, and words that the user typed."""
+    appended = turn.dialect.appendix(part.text) if part.kind is Kind.RESULT else ""
+    spoken = [each for each in turn.utterances if each.in_result and each.part is part and each.text not in appended]
+    return "\n".join([*(f"[{each.label}:] {each.text}" for each in spoken), appended]).strip()
 
 
-def result_stub(exchange: Exchange) -> str:
-    action, result = exchange.action, exchange.result
-    origin = f"{result.tool} {clip(action.locator, 200)}".strip()
-    if action.verb is Verb.READ and (names := outline(result.text)):
-        return f"[Folded {label(result.ref)}: {origin}, {_size(result)}. Defines {names}]"
-    errors = error_lines(result.text, 1) if action.verb is not Verb.READ or result.failed else []
-    return stub(result, origin, "".join(f" Line {number}: {line}" for number, line in errors))
+def without_long_arguments(exchange: Exchange, result_text: str) -> dict[str, str]:
+    """Edits that leave a call's long arguments out, and say so in its result.
+
+    Models imitate their own calls. One that copied a shortened argument or a placeholder would write it into a file,
+    whereas a missing argument only earns an error.
+    """
+    call = exchange.call
+    long = [key for key, value in call.arguments.items() if _value_bytes(value) > _LONG_ARGUMENT]
+    if not long:
+        return {}
+    arguments = {key: value for key, value in call.arguments.items() if key not in long}
+    subject = f": {clip(exchange.action.subject, 120)}" if exchange.action.subject not in arguments.values() else ""
+    note = f"[The call is shown without its long {', '.join(long)}. The whole call is {label(call.ref)}{subject}]"
+    return {
+        call.key: well_formed(json.dumps(arguments, ensure_ascii=False)),
+        exchange.result.key: well_formed(f"{result_text}\n{note}"),
+    }
+
+
+def without_media(part: Part) -> str:
+    """A message's text, with a note in place of its pictures and sounds."""
+    return well_formed(f"{part.text}\n{media_note(part)}".strip())
+
+
+def media_note(part: Part) -> str:
+    """Names a message's pictures and sounds."""
+    return f"[Folded {label(part.ref)}: {', '.join(media.mime for media in part.media)}]"
 
 
 def stub(part: Part, origin: str, extra: str = "") -> str:
-    text = part.text.strip()
-    gist = f' "{clip(text, 70)} {" ".join(text[-70:].split())}"' if len(text) > 160 else f" {text}".rstrip()
-    return f"[Folded {label(part.ref)}: {origin}, {'failed, ' if part.failed else ''}{_size(part)}.{gist}{extra}]"
+    """One line for a part: its ref, origin and size, and both its ends."""
+    text = readable(part).strip()
+    gist = f" {text}".rstrip()
+    if len(text) > 2 * _GIST + 20:
+        gist = f' "{clip(text, _GIST)} {" ".join(text[-_GIST:].split())}"'
+    failure = "failed, " if part.failed else ""
+    return well_formed(f"[Folded {label(part.ref)}: {origin}, {failure}{_size(part)}.{gist}{extra}]")
 
 
-def excerpt(part: Part, nbytes: int) -> str:
-    """The head, error lines and tail of a text, within about `weight`."""
-    text = part.text
-    length = int(nbytes * len(text) / max(part.nbytes, 1))
-    head, tail = text[: length * 5 // 10], text[len(text) - length * 3 // 10 :]
+def excerpt(part: Part, nbytes: Bytes, restore_tool: str) -> str:
+    """The head, error lines and tail of a text, within about `nbytes`, and how to get the rest."""
+    text = readable(part)
+    length = characters_in(text, nbytes)
+    if length >= len(text):  # only its wrapper made it large
+        return well_formed(text)
+    head, tail = text[: int(length * _HEAD_SHARE)], text[len(text) - int(length * _TAIL_SHARE) :]
     head, tail = head.rpartition("\n")[0] or head, tail.partition("\n")[2] or tail
     first, last = head.count("\n") + 2, text.count("\n") - tail.count("\n")
-    errors = error_lines(text[len(head) + 1 : len(text) - len(tail)], length // 1200)
+    errors = error_lines(text[len(head) + 1 : len(text) - len(tail)], length // _CHARACTERS_AN_ERROR_LINE)
     where = f', "lines": "{first}-{last}"' if first <= last else ""
     gap = (
-        f"[Too large to show whole: {_size(part)}. For the middle, call decompress with "
+        f"[Too large to show whole: {_size(part)}. For the middle, call {restore_tool} with "
         f'{{"blockId": "{label(part.ref)}"{where}}}, or give it a "pattern".'
     )
     listed = "".join(f"\nLine {first + number - 1}: {line}" for number, line in errors)
-    return f"{head}\n{gap}{' Errors there:' if errors else ''}{listed}]\n{tail}"
+    return well_formed(f"{head}\n{gap}{' Errors there:' if errors else ''}{listed}]\n{tail}")
+
+
+def _if_smaller(part: Part, short: str, lasting: str) -> dict[str, str]:
+    text = well_formed(f"{short}\n{lasting}".rstrip())
+    return {part.key: text} if part.media or byte_size(text) < part.nbytes else {}
+
+
+def _result_stub(exchange: Exchange) -> str:
+    action, result, text = exchange.action, exchange.result, readable(exchange.result)
+    origin = f"{result.tool} {clip(action.locator, 200)}".strip()
+    is_a_file = action.verb is Verb.READ and not result.failed
+    if is_a_file and (names := outline(text)):
+        return f"[Folded {label(result.ref)}: {origin}, {_size(result)}. Defines {names}]"
+    errors = [] if is_a_file else error_lines(text, 1)
+    return stub(result, origin, "".join(f" Line {number}: {line}" for number, line in errors))
 
 
 def _size(part: Part) -> str:
-    sizes = [f"{part.text.count('\n') + 1} lines, {len(part.text):,} characters"] if part.text else []
+    text = readable(part)
+    sizes = [f"{text.count('\n') + 1} lines, {len(text):,} characters"] if text else []
     return ", ".join(sizes + [media.mime for media in part.media])
 
 
-def _shortened(value: Any, keep: str) -> Any:
-    if isinstance(value, dict):
-        return {key: _shortened(item, keep) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_shortened(item, keep) for item in value]
-    if isinstance(value, str) and len(value) > 2 * _LONGEST_ARGUMENT and not (keep and _holds(value, keep)):
-        return value[:_LONGEST_ARGUMENT] + "…"
-    return value
-
-
-def _holds(value: str, written: str) -> bool:
-    return value in written or "*** Begin Patch" in value or "*** Update File" in value
+def _value_bytes(value: object) -> Bytes:
+    return total(byte_size(str(leaf)) for _, leaf in leaves(value))

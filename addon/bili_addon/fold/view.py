@@ -1,5 +1,7 @@
 """A view: everything that we apply to a history before it goes upstream.
 
+    opening | head | kept turns | desk | the turns from `cut` on
+
 All text in a view is final. It is stored, and replayed unchanged until a fold replaces the view.
 """
 
@@ -11,6 +13,8 @@ from itertools import groupby
 
 from bili_addon.fold.history import History, Json, Kind, Part, Turn, byte_size
 from bili_addon.fold.prompts import Pack
+from bili_addon.fold.text import well_formed
+from bili_addon.fold.units import Bytes, total
 
 # The version of the rules by which a view is written into a request. A stored view keeps its own until the next fold.
 LAYOUT = 1
@@ -18,6 +22,8 @@ LAYOUT = 1
 
 @dataclass(frozen=True)
 class Tool:
+    """One of our tools, as it is declared to the model."""
+
     name: str
     description: str
     parameters: Json
@@ -43,8 +49,8 @@ class TurnPatch:
     paused: bool = False  # the rounds stand in for the first message only; the client let the model go on from it
 
     @cached_property
-    def nbytes(self) -> int:
-        return sum(map(byte_size, (*self.edits.values(), *self.notices))) + rounds_bytes(self.rounds)
+    def nbytes(self) -> Bytes:
+        return total(map(byte_size, (*self.edits.values(), *self.notices))) + rounds_bytes(self.rounds)
 
 
 UNPATCHED = TurnPatch()
@@ -82,18 +88,33 @@ class Rule:
     text: str
     ref: int  # of the message that holds it
     date: str = ""
+    speaker: str = ""  # as a message of theirs is labelled
+
+
+@dataclass(frozen=True)
+class Code:
+    """Text that the model wrote to a file, less the lines that have changed since."""
+
+    path: str
+    verb: str
+    ref: int  # of the call
+    result: str  # the first words that the call was answered
+    text: str
 
 
 class Holds(StrEnum):
     BLOCK = "block"
     WORDS = "words"  # a user message, verbatim
-    CODE = "code"  # that the model wrote to a file
+    REPLY = "reply"  # the model's, which the next message answers
+    CODE = "code"  # only in views of format 1, until their next fold
     POINTER = "pointer"  # says where something went
     NOTE = "note"
 
 
 @dataclass(frozen=True)
 class Section:
+    """One paragraph of the head."""
+
     holds: Holds
     text: str
     fold: int  # sections of one fold are sent as one text, which later folds leave alone
@@ -101,15 +122,24 @@ class Section:
     last_ref: int = 0
     block: int = 0
     tier: int = 0
-    path: str = ""
+    path: str = ""  # this and the next two describe code
     verb: str = ""
     stale: bool = False
     body_at: int = 0  # where the text begins after its title
+    speaker: str = ""
+    unsure: bool = False  # the words may not be a person's
+    cut: bool = False  # a part of the message has been folded
+    gap: bool = False  # it points to turns that left with no summary
+    on_desk: bool = False  # it is sent with the desk for now
 
     @property
     def body(self) -> str:
         """The text without its title."""
         return self.text[self.body_at :]
+
+    @cached_property
+    def nbytes(self) -> Bytes:
+        return byte_size(self.text)
 
 
 @dataclass(frozen=True)
@@ -123,11 +153,13 @@ class IndexEntry:
 
 @dataclass(frozen=True)
 class View:
+    """What the model sees of one conversation."""
+
     pack: Pack
     tools: tuple[Tool, ...]
     folds: int = 0
     head: tuple[Section, ...] = ()
-    desk: tuple[str, ...] = ()  # checkpoint and index: each fold rewrites them, so they follow the cache breakpoint
+    desk: tuple[str, ...] = ()  # code, index and checkpoint: each fold rewrites them, so they follow the cached head
     checkpoint: str = ""
     index: tuple[IndexEntry, ...] = ()
     cut: int = 1  # turns before this one have left the view, but for the opening and `kept`
@@ -139,6 +171,12 @@ class View:
     rules: tuple[str, ...] = ()  # the pinned rules as the model last heard them
     standing: tuple[Rule, ...] = ()  # the rules that the user stated in the conversation
     log: tuple[Block, ...] = ()  # the newest finished tasks; a first entry with no `task` stands for all older ones
+    task_ref: int = 0  # where the task in hand began, once an earlier one has finished
+    opening_retired: bool = False  # the first message's task is in the log
+    carried_to: int = 0  # the last ref that was carried over from an earlier history
+    code: tuple[Code, ...] = ()
+    checkpoint_ref: int = 0  # the newest ref that the checkpoint knew of
+    desk_turn: int = 0  # the desk is a notice of this turn; at 0, it follows the head
     renamed: Mapping[str, str] = field(default_factory=dict)  # our tools whose usual names the client has taken
 
     def tool_name(self, usual: str) -> str:
@@ -149,6 +187,7 @@ class View:
     layout: int = LAYOUT
 
     def shown(self, turns: int) -> list[int]:
+        """Those of the first `turns` turns that are in view."""
         return [0, *self.kept, *range(self.cut, turns)]
 
     def patch(self, index: int) -> TurnPatch:
@@ -158,32 +197,49 @@ class View:
         return replace(self, patches={**self.patches, index: patch})
 
     def with_notice(self, index: int, notice: str) -> "View":
+        """The view with a text added at the end of a turn."""
         patch = self.patch(index)
-        return self.with_patch(index, replace(patch, notices=(*patch.notices, notice)))
+        return self.with_patch(index, replace(patch, notices=(*patch.notices, well_formed(notice))))
 
     def head_texts(self) -> list[str]:
-        groups = groupby(self.head, key=lambda section: section.fold)
+        """The head as it is sent, in one text for each fold."""
+        groups = groupby((section for section in self.head if not section.on_desk), key=lambda section: section.fold)
         return ["\n\n".join(section.text for section in group) for _, group in groups]
 
     def desk_texts(self) -> list[str]:
-        return ["\n".join(self.desk).strip()] if self.desk else []
+        """The desk, if it is sent right after the head."""
+        return ["\n".join(self.desk).strip()] if self.desk and not self.desk_turn else []
 
     @cached_property
-    def head_bytes(self) -> int:
-        return sum(byte_size(section.text) for section in self.head)
+    def head_bytes(self) -> Bytes:
+        return total(section.nbytes for section in self.head if not section.on_desk)
 
-    def turn_bytes(self, history: History, index: int) -> int:
-        turn, patch = history[index], self.patches.get(index)
-        nbytes = turn.nbytes - (turn.thinking_bytes if index < self.bare else 0)
-        if patch is None:
+    @cached_property
+    def _desk_bytes(self) -> Bytes:
+        return total(map(byte_size, self.desk_texts()))
+
+    def turn_bytes(self, history: History, index: int) -> Bytes:
+        """The size of a turn as it is sent."""
+        return self.patched_bytes(history[index], index, self.patch(index))
+
+    def patched_bytes(self, turn: Turn, index: int, patch: TurnPatch) -> Bytes:
+        """The size that a turn would have with this patch."""
+        nbytes = turn.nbytes - turn.thinking_bytes if index < self.bare else turn.nbytes
+        if patch is UNPATCHED:
             return nbytes
-        edits = patch.edits
-        replaced = sum(part.nbytes for part in turn.parts if part.key in edits) if edits else 0
-        return nbytes - replaced + patch.nbytes
+        return nbytes + patch.nbytes - total(part.nbytes for part in turn.parts if part.key in patch.edits)
 
-    def nbytes(self, history: History) -> int:
-        turns = sum(self.turn_bytes(history, index) for index in self.shown(len(history)))
-        return self.head_bytes + sum(map(len, self.desk)) + turns
+    def kept_bytes(self, history: History) -> Bytes:
+        """The size of the kept turns and the desk."""
+        return self._desk_bytes + total(self.turn_bytes(history, index) for index in self.kept)
+
+    def nbytes(self, history: History) -> Bytes:
+        """The size of all that is sent of a history. It reads only the turns that the view changes."""
+        turns, cut = len(history), min(self.cut, len(history))
+        changed = {*(index for index in self.patches if cut <= index < turns), *range(cut, min(self.bare, turns))}
+        as_they_came = Bytes(history.bytes_before(turns) - history.bytes_before(cut))
+        changes = total(self.turn_bytes(history, index) - history[index].nbytes for index in changed)
+        return self.turn_bytes(history, 0) + self.head_bytes + self.kept_bytes(history) + as_they_came + changes
 
     def passages(self, turns: Mapping[int, Turn]) -> Iterator[tuple[str, int, str]]:
         """What the model sees, for people to read: kind, ref (0 for what we added) and text."""
@@ -196,10 +252,13 @@ class View:
                     yield "stub", part.ref, patch.edits[part.key]
                 elif part.kind is not Kind.THINKING or index >= self.bare:
                     yield part.kind, part.ref, part.content
-            yield from (("notice", 0, notice) for notice in patch.notices)
+            for notice in patch.notices:
+                is_the_desk = index == self.desk_turn > 0 and notice.endswith(self.desk[-1])
+                yield "summary" if is_the_desk else "notice", 0, notice
             if index == 0:
                 yield from (("summary", 0, text) for text in [*self.head_texts(), *self.desk_texts()])
 
 
-def rounds_bytes(rounds: tuple[Round, ...]) -> int:
-    return sum(round_.nbytes + sum(answer.nbytes for answer in round_.answers) for round_ in rounds)
+def rounds_bytes(rounds: tuple[Round, ...]) -> Bytes:
+    """The size of what hidden rounds add to a request."""
+    return total(Bytes(round_.nbytes) + total(answer.nbytes for answer in round_.answers) for round_ in rounds)

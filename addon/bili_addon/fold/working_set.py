@@ -1,28 +1,38 @@
-"""Which old file contents stay in view, by the chance that an edit will quote them.
+"""Which old file contents stay in view, and how much of each is still current.
 
-In recorded conversations, code that the model wrote itself is quoted far more often for its size than code that it
-read, and for much longer. A file read whole is often edited a little later; a stretch of one, at once or never.
+What stays is chosen by the chance that an edit will quote it. In recorded conversations, code that the model wrote
+itself is quoted far more often for its size than code that it read, and for much longer. A file read whole is often
+edited a little later; a stretch of one, at once or never.
+
+Code is shown as it stands now or not at all. A later edit takes out the lines that it quotes, and anything else that
+may have changed the file takes out the whole piece.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 from bili_addon.fold.actions import Verb, file_name, same_file
-from bili_addon.fold.history import Exchange, History
+from bili_addon.fold.commands import effects_of
+from bili_addon.fold.history import Exchange, History, byte_size
 from bili_addon.fold.limits import Limits
-from bili_addon.fold.view import Holds, View
+from bili_addon.fold.text import clip
+from bili_addon.fold.units import Allowance, Bytes, Tokens
+from bili_addon.fold.unwrap import readable
+from bili_addon.fold.view import Code, View
 
 # Calls for which written code stays after its file was last touched.
 _EDIT_LIFE, _WRITE_LIFE = 55, 15
 # A read stays while its tokens, times the calls since its file was last touched, are below this.
-_READ_ALLOWANCE = 6000
+_READ_ALLOWANCE = Tokens(6000)
 _PARTIAL_READ_FACTOR, _LEAST_IDLE = 10, 8
-# Shares of the room. Code gets what summaries and the user's words leave of the head's.
-_HEAD_SHARE, _LEAST_CODE_SHARE, _READ_SHARE = 0.65, 0.15, 0.1
-_SHORTEST_CODE = 40  # characters
-_MOSTLY = 0.6  # an edit that quotes this much of earlier code has replaced it
+_CODE_SHARE, _READ_SHARE = 0.35, 0.1  # of the room
+_SHORTEST_CODE = Bytes(50)
+_DISTINCT_LINE = 20  # characters; a shorter line may stand in many places
+_LONGEST_RESULT = 100  # characters quoted
 _REFS_A_CALL = 3
-_LONGEST_LOOK_BACK = 200
+_LONGEST_LOOK_BACK = 400  # turns
+_GAP = "[…lines that a later edit changed or quoted…]"
 
 
 @dataclass(slots=True)
@@ -33,103 +43,152 @@ class FileSnapshot:
     path: str
     text: str
     ref: int
-    turn: int = 0  # 0 for code that is already in the head
+    turn: int = 0  # 0 for code whose turn has left
     lines: str = ""
+    result: str = ""  # what the call that wrote it was answered
     replaced: bool = False
-    idle: float = 0
+    edited_in: int = 0  # the ref of the newest later edit of a file that was read
+    idle: float = 0  # calls since the file was last touched
 
     @property
     def written(self) -> bool:
         return self.verb != Verb.READ
 
+    @property
+    def nbytes(self) -> Bytes:
+        return byte_size(self.text)
+
+    def as_code(self) -> Code:
+        return Code(self.path, str(self.verb), self.ref, self.result, self.text)
+
 
 @dataclass(frozen=True)
 class WorkingSet:
     staying: list[FileSnapshot]
-    replaced: set[int]  # refs that a later read or write has made stale
+    replaced: set[int]  # refs of contents that a later read or write has made stale
 
 
 def survey(history: History, view: View, before: int, limits: Limits) -> WorkingSet:
-    """What deserves to stay, of the head's code and of the turns older than `before`."""
+    """What deserves to stay, of the view's code and of the turns older than `before`."""
     snapshots = _snapshots(history, view)
     old = [snapshot for snapshot in snapshots if snapshot.turn < before and not snapshot.replaced]
-    code = [h for h in old if h.written and h.idle <= (_EDIT_LIFE if h.verb == Verb.EDIT else _WRITE_LIFE)]
+    code = [each for each in old if each.written and each.idle <= _life(each) and each.nbytes >= _SHORTEST_CODE]
     code.sort(key=lambda snapshot: (snapshot.idle, -snapshot.ref))
-    allowance, room = limits.to_bytes(_READ_ALLOWANCE), limits.to_bytes(limits.room)
-    reads = sorted((snapshot for snapshot in old if not snapshot.written and _rent(snapshot) <= allowance), key=_rent)
-    others = sum(len(section.text) for section in view.head if section.holds is not Holds.CODE)
-    staying = _within(code, max(room * _HEAD_SHARE - others, room * _LEAST_CODE_SHARE))
-    return WorkingSet(staying + _within(reads, room * _READ_SHARE), {h.ref for h in snapshots if h.replaced})
+    most_rent = limits.to_bytes(_READ_ALLOWANCE)
+    reads = sorted((each for each in old if not each.written and _rent(each) <= most_rent), key=_rent)
+    staying = _within(code, limits.share(_CODE_SHARE)) + _within(reads, limits.share(_READ_SHARE))
+    return WorkingSet(staying, {snapshot.ref for snapshot in snapshots if snapshot.replaced})
+
+
+def outcome(exchange: Exchange) -> str:
+    """What came of a change, in the first words of its result."""
+    first_line = readable(exchange.result).strip().partition("\n")[0]
+    return clip(first_line.replace(exchange.action.path or "\0", file_name(exchange.action.path)), _LONGEST_RESULT)
+
+
+def _life(code: FileSnapshot) -> int:
+    return _EDIT_LIFE if code.verb == Verb.EDIT else _WRITE_LIFE
 
 
 def _rent(read: FileSnapshot) -> float:
-    return len(read.text) * max(read.idle, _LEAST_IDLE) * (_PARTIAL_READ_FACTOR if read.lines else 1)
+    return read.nbytes * max(read.idle, _LEAST_IDLE) * (_PARTIAL_READ_FACTOR if read.lines else 1)
 
 
-def _within(snapshots: list[FileSnapshot], nbytes: float) -> list[FileSnapshot]:
-    chosen = []
-    for snapshot in snapshots:
-        if len(snapshot.text) <= nbytes:
-            nbytes -= len(snapshot.text)
-            chosen.append(snapshot)
-    return chosen
+def _within(snapshots: list[FileSnapshot], nbytes: Bytes) -> list[FileSnapshot]:
+    allowance = Allowance(nbytes)
+    return [snapshot for snapshot in snapshots if allowance.take(snapshot.nbytes)]
 
 
 def _snapshots(history: History, view: View) -> list[FileSnapshot]:
+    """All file contents in view that belong to the task in hand, each brought up to date."""
+    turns = view.shown(len(history))[1:]
     by_name: dict[str, list[FileSnapshot]] = defaultdict(list)
-    for section in view.head:
-        if section.holds is Holds.CODE:
-            code = section.text.partition("\n")[2]
-            snapshot = FileSnapshot(section.verb, section.path, code, section.first_ref, replaced=section.stale)
-            by_name[file_name(section.path)].append(snapshot)
+    for code in view.code if len(turns) <= _LONGEST_LOOK_BACK else ():
+        by_name[file_name(code.path)].append(
+            FileSnapshot(code.verb, code.path, code.text, code.ref, result=code.result)
+        )
     touched = {file_name(entry.subject): max(entry.refs.values()) for entry in view.index}
-    for index in view.shown(len(history))[1:][-_LONGEST_LOOK_BACK:]:
+    for index in turns[-_LONGEST_LOOK_BACK:]:
         for exchange in history[index].exchanges:
-            action = exchange.action
-            if name := file_name(action.path):
+            _update(by_name, exchange)
+            if name := file_name(exchange.action.path):
                 touched[name] = max(exchange.result.ref, touched.get(name, 0))
-            if not exchange.failed:
-                for changed in filter(None, (name, *map(file_name, action.removed))):
-                    _mark_replaced(by_name[changed], exchange)
-                by_name[name] += _held_by(exchange, index, view) if name else []
-    now = history.ref_at(len(history))
+                by_name[name] += _held_by(exchange, index, view)
+    now, found = history.ref_at(len(history)), []
     for name, snapshots in by_name.items():
         for snapshot in snapshots:
-            snapshot.idle = (now - max(snapshot.ref, touched.get(name, 0))) / _REFS_A_CALL
-    return [snapshot for snapshots in by_name.values() for snapshot in snapshots]
+            last_touched = max(snapshot.ref, touched.get(name, 0))
+            if last_touched >= view.task_ref:
+                found.append(replace(snapshot, idle=(now - last_touched) / _REFS_A_CALL))
+    return found
 
 
 def _held_by(exchange: Exchange, index: int, view: View) -> list[FileSnapshot]:
     action, result = exchange.action, exchange.result
-    if (
-        action.verb is Verb.READ
-        and not exchange.is_placeholder
-        and result.key not in view.patch(index).edits
-        and not result.media
-    ):
-        return [FileSnapshot(action.verb, action.path, result.text, result.ref, index, action.lines)]
+    if exchange.failed:
+        return []
+    if action.verb is Verb.READ:
+        is_shown = not (exchange.is_placeholder or result.media or result.key in view.patch(index).edits)
+        return (
+            [FileSnapshot(action.verb, action.path, result.text, result.ref, index, action.lines)] if is_shown else []
+        )
     # What a shell command wrote is seldom quoted: such agents edit by writing again.
-    if len(action.written) >= _SHORTEST_CODE and not action.by_shell and index >= view.cut:
-        return [FileSnapshot(action.verb, action.path, action.written, exchange.call.ref, index)]
-    return []
+    if not action.written or action.by_shell or index < view.cut:
+        return []
+    return [FileSnapshot(action.verb, action.path, action.written, exchange.call.ref, index, result=outcome(exchange))]
 
 
-def _mark_replaced(snapshots: list[FileSnapshot], later: Exchange) -> None:
+def _update(by_name: dict[str, list[FileSnapshot]], later: Exchange) -> None:
+    """Bring the snapshots up to date with one later call."""
     action = later.action
-    for snapshot in snapshots:
-        if snapshot.replaced or snapshot.ref > later.call.ref:
-            continue
-        if action.verb is Verb.READ:
-            # A client may answer a repeated read with a line saying that nothing has changed.
-            replaces = action.lines in ("", snapshot.lines) and 2 * len(later.result.text) >= len(snapshot.text)
-        else:
-            replaces = action.verb is Verb.WRITE or (snapshot.written and _mostly_in(snapshot.text, action.quoted))
-        gone = any(same_file(snapshot.path, path) for path in action.removed)
-        snapshot.replaced = gone or (replaces and same_file(snapshot.path, action.path))
+    by_command = (
+        action.verb is Verb.RUN or action.by_shell or (action.verb is Verb.READ and action.subject != action.path)
+    )
+    # A command that failed may have done a part of its work.
+    if by_command and not (effects := effects_of(later.call.tool, action.subject)).only_looks:
+        for snapshot in (each for snapshots in by_name.values() for each in snapshots):
+            if not snapshot.replaced and snapshot.ref < later.call.ref and effects.may_change(snapshot.path):
+                snapshot.replaced = True
+    if later.failed:
+        return
+    # A patch of several files names them all in its subject.
+    paths = action.subject.split(", ") if action.verb is Verb.EDIT and not by_command else []
+    for path in filter(None, {action.path, *paths, *action.removed}):
+        for snapshot in by_name[file_name(path)]:
+            if not snapshot.replaced and snapshot.ref < later.call.ref and same_file(snapshot.path, path):
+                _apply(snapshot, later, removes=path in action.removed)
 
 
-def _mostly_in(code: str, quoted: str) -> bool:
-    if len(quoted) < len(code) * _MOSTLY:
-        return False
-    lines = set(quoted.split("\n"))
-    return sum(len(line) for line in code.split("\n") if line in lines) >= len(code) * _MOSTLY
+def _apply(snapshot: FileSnapshot, later: Exchange, removes: bool) -> None:
+    action = later.action
+    if removes or action.verb is Verb.WRITE:
+        snapshot.replaced = True
+    elif action.verb is Verb.READ:
+        # A client may answer a repeated read with a line saying that nothing has changed.
+        snapshot.replaced = action.lines in ("", snapshot.lines) and 2 * later.result.nbytes >= snapshot.nbytes
+    elif not snapshot.written:
+        snapshot.edited_in = later.call.ref
+    elif action.quoted:
+        snapshot.text = _without_quoted(snapshot.text, action.quoted, action.written)
+        snapshot.replaced = byte_size(snapshot.text.replace(_GAP, "")) < _SHORTEST_CODE
+
+
+def _without_quoted(code: str, quoted: str, written: str) -> str:
+    """The lines of `code` that an edit has left alone, whether or not that edit was made."""
+    lines = code.split("\n")
+    if (start := code.find(quoted)) >= 0 and code.find(quoted, start + 1) < 0:
+        first = code.count("\n", 0, start)
+        touched = set(range(first, first + quoted.rstrip("\n").count("\n") + 1))
+    else:
+        unchanged = {line.strip() for line in written.split("\n")}
+        wanted = {line.strip() for line in quoted.split("\n")} - {""}
+        needles = [line for line in wanted if (len(line) >= _DISTINCT_LINE or line not in unchanged) and line in code]
+        needles = [line for line in needles if any(map(str.isalnum, line)) or len(wanted) == 1]
+        touched = {number for number, line in enumerate(lines) if any(needle in line for needle in needles)}
+    if not touched:
+        return code
+    runs = groupby(range(len(lines)), key=lambda number: number in touched or lines[number] == _GAP)
+    stretches = ["\n".join(lines[number] for number in numbers) for is_gap, numbers in runs if not is_gap]
+    opens, closes = 0 in touched or lines[0] == _GAP, len(lines) - 1 in touched or lines[-1] == _GAP
+    kept = f"\n{_GAP}\n".join(stretch for stretch in stretches if len(stretch.strip()) >= _DISTINCT_LINE)
+    return "\n".join([_GAP] * opens + [kept] + [_GAP] * closes)

@@ -4,10 +4,12 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from bili_addon.fold.arguments import Refused, arguments_of
-from bili_addon.fold.history import Kind, Part, byte_size
+from bili_addon.fold.history import Kind, Part
 from bili_addon.fold.prompts import Pack
+from bili_addon.fold.text import characters_in, well_formed
 from bili_addon.fold.tools import compress, decompress, search, status
 from bili_addon.fold.tools.base import ToolInput
+from bili_addon.fold.units import Bytes, Tokens
 from bili_addon.fold.view import Tool
 
 REGISTRY = {tool.name: tool for tool in (compress.TOOL, decompress.TOOL, search.TOOL, status.TOOL)}
@@ -48,15 +50,15 @@ def answer(name: str, call: Part, given: ToolInput) -> tuple[Part, ToolInput]:
     try:
         output = REGISTRY[name].run(arguments_of(call), given)
     except Refused as defect:
-        return replace(result, text=str(defect), failed=True), given
-    room = given.limits.to_bytes(max(given.free_tokens, _ALWAYS_ROOM_FOR))
-    result = _cut_to(replace(result, text=output.text, media=output.media), room)
+        return replace(result, text=well_formed(str(defect)), failed=True), given
+    room = given.limits.to_bytes(Tokens(max(given.free_tokens, _ALWAYS_ROOM_FOR)))
+    result = _cut_to(replace(result, text=well_formed(output.text), media=output.media), room)
     free_tokens = given.free_tokens - given.limits.to_tokens(result.nbytes)
     return result, replace(given, free_tokens=free_tokens, summary=output.summary or given.summary)
 
 
-def _cut_to(result: Part, room: int) -> Part:
+def _cut_to(result: Part, room: Bytes) -> Part:
     if result.nbytes <= room:
         return result
-    opening = result.text[: len(result.text) * room // max(byte_size(result.text), room)]
+    opening = result.text[: characters_in(result.text, room)]
     return replace(result, text=f"{opening}\n[There is no room for more now. Ask for fewer lines.]", media=())

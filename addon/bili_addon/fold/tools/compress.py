@@ -24,5 +24,7 @@ def _run(arguments: Json, given: ToolInput) -> ToolOutput:
 
 
 _ENTRY = object_schema([], startId=TEXT, endId=TEXT, summary=TEXT)
-_PARAMETERS = object_schema(["content"], content={"type": "array", "items": _ENTRY}, checkpoint=TEXT)
+_TEXTS = {"type": "array", "items": TEXT}
+_ABOUT_TASKS: dict[str, Json] = {"taskBegan": TEXT, "finished": TEXT, "rules": _TEXTS, "lifted": _TEXTS}
+_PARAMETERS = object_schema(["content"], content={"type": "array", "items": _ENTRY}, checkpoint=TEXT, **_ABOUT_TASKS)
 TOOL = ToolSpec("compress", _PARAMETERS, priority=3, run=_run, description="Summarise old steps, when asked to.")
