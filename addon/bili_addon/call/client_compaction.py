@@ -8,7 +8,8 @@ from dataclasses import replace
 from bili_addon.call.context import CallState
 from bili_addon.conversations.succession import Succession
 from bili_addon.fold import handover
-from bili_addon.fold.history import Kind
+from bili_addon.fold.history import Kind, byte_size
+from bili_addon.fold.units import Tokens
 from bili_addon.fold.view import TurnPatch
 from bili_addon.wire import caller
 
@@ -34,6 +35,6 @@ async def with_short_transcript(state: CallState, succession: Succession, limit:
     if excess <= 0:
         return state
     present = state.view.patch(0).edits.get(part.key)
-    nbytes = (len(present) if present else part.nbytes) - state.limits.to_bytes(excess)
+    nbytes = (byte_size(present) if present else part.nbytes) - state.limits.to_bytes(Tokens(excess))
     text = handover.shortened(part.text, source.view, max(nbytes, _SHORTEST_TRANSCRIPT))
     return replace(state, view=state.view.with_patch(0, TurnPatch({part.key: text})))

@@ -7,6 +7,7 @@ from bili_addon.call import fallback
 from bili_addon.call.context import CallState
 from bili_addon.conversations.saving import Record, turn_key
 from bili_addon.fold.stubs import clip
+from bili_addon.fold.units import Bytes
 from bili_addon.fold.view import Block
 from bili_addon.store.conversations import Conversation, Status
 from bili_addon.store.states import StateKey
@@ -50,7 +51,7 @@ def record_of(
 
 def status_of(state: CallState) -> Status:
     view, meter = state.view, state.meter
-    raw_tokens = state.limits.to_tokens(state.context.request.nbytes)
+    raw_tokens = state.limits.to_tokens(Bytes(state.context.request.nbytes))
     return Status(
         ledgers=state.ledgers(),
         window_source=state.model.source,

@@ -139,4 +139,5 @@ def _slid_view(view: View, slid: int) -> View:
         kept=tuple(turn - slid for turn in view.kept if turn > slid),
         bare=max(view.bare - slid, 0),
         patches=patches,
+        desk_turn=max(view.desk_turn - slid, 0),
     )
