@@ -66,9 +66,9 @@ def test_a_result_that_no_window_would_take_is_no_saving(rig):
     assert totals_of(rig).saved_pct < 10
 
 
-@pytest.mark.parametrize(("headers", "highest"), [(CLAUDE_CODE, 300_000), ({}, 200_000)], ids=["claude", "unknown"])
+@pytest.mark.parametrize(("headers", "highest"), [(CLAUDE_CODE, 260_000), ({}, 200_000)], ids=["claude", "unknown"])
 def test_the_client_alone_compacts_where_that_client_would(rig_for, default_proxy, headers, highest):
-    rig = rig_for("anthropic", default_proxy, rules=ROOMY, headers=headers)
+    rig = rig_for("anthropic", default_proxy, rules=ROOMY, headers=headers, session=None)
     rig.lines = 500
     rig.work(28)
     assert highest * 0.8 < max(row["alone_tokens"] for row in rows_of(rig, "turn")) < highest

@@ -3,6 +3,7 @@
 A call that could not be counted is refused too, since the limit would otherwise hold only in name.
 """
 
+import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -21,6 +22,8 @@ from bili_addon.store.workers import Store
 from bili_addon.transport.call import Call
 from bili_addon.wire import caller
 from bili_addon.wire.base import Unreadable, Wire
+
+logger = logging.getLogger("bili")
 
 _LAST_SHARE = 0.1  # of the limit, in which the model is told to finish
 _CALLS_TO_FINISH = 3  # or sooner, if no more than this many calls are left
@@ -78,6 +81,7 @@ class Spending:
                 usd, tokens = await self._store.read(lambda db: ledger.spent_in(db, self._run))
             self._before_restart = tokens if self._limit.in_tokens else usd
         if self._left() <= 0:
+            logger.info("[max-spend] refused a call")
             self._warn(spend_limit.REFUSING)
             raise Stopped(wire, spend_limit.REFUSING)
         try:

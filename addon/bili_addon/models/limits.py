@@ -51,13 +51,15 @@ def limits_of(
         protected_tools=settings.protected_tools,
         protected_latest_tools=settings.protected_latest_tools,
         tiers=settings.tiers,
-        client_compacts_at=_compaction_point(model, client),
+        client_compacts_at=_compaction_point(model, client, output_limit),
     )
 
 
-def _compaction_point(model: Model, client: Client | None) -> int:
+def _compaction_point(model: Model, client: Client | None, output_limit: int) -> int:
     """The context size at which the client alone would compact."""
-    if client and (point := client.compaction_point(model.window)):
+    # Some clients give their own idea of the window as the limit on the reply, which is better than our guess.
+    tells_its_window = model.source is Source.RELATIVE and _ORDINARY_WINDOW <= output_limit < model.window
+    if client and (point := client.compaction_point(output_limit if tells_its_window else model.window)):
         return point
     # A table gives the most that a model takes, which an unknown client may not use. Less claims the smaller saving.
     from_a_table = model.source in (Source.TABLE, Source.RELATIVE)

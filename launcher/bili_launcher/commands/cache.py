@@ -3,9 +3,9 @@
 import click
 from rich.console import Group
 
-from bili_addon.reports import cache, pages, selection
+from bili_addon.reports import cache, pages
 from bili_addon.reports.data import as_data
-from bili_launcher.reporting import json_option, print_json, print_page, project, session_option, store
+from bili_launcher.reporting import choose, json_option, print_json, print_page, session_option, store
 
 
 @click.command("cache")
@@ -15,7 +15,7 @@ from bili_launcher.reporting import json_option, print_json, print_page, project
 def command(session: str | None, full: bool, as_json: bool) -> None:
     """Show why the prompt cache missed, what each fold cost, and whether it has paid back."""
     with store() as db:
-        conversation, why = selection.choose(db, project(), session)
+        conversation, why = choose(db, session)
         report = cache.report(db, conversation.id)
     if as_json:
         print_json({"id": conversation.id, **as_data(report)})
