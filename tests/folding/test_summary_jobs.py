@@ -1,6 +1,7 @@
 """Summary calls give way to the user's own."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -16,10 +17,11 @@ def held_summaries(rig):
     return release
 
 
-def work_until_asked(rig, agent=None):
+def work_until_asked(rig, pause=0):
     asked = len(rig.summaries)
     while len(rig.summaries) == asked:
-        rig.step(agent=agent)
+        rig.step()
+        time.sleep(pause)
         assert len(rig.prompts) < 200
 
 
@@ -30,7 +32,7 @@ def test_many_agents_start_only_a_few_summaries_at_once(rig_for):
     for agent in agents:
         agent.tell(f"Review part {agent.session}.")
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda agent: rig.work(18, agent), agents))
+        list(pool.map(lambda agent: rig.work(24, agent), agents))
     running = len(rig.summaries)
     release.set()
     assert running == MOST_AT_ONCE
@@ -49,11 +51,10 @@ def test_a_server_with_one_slot_writes_the_summary_in_a_pause_however_often_it_w
     rig = rig_for("chat", own_proxy, model="local")
     rig.provider.pages["/props"] = {"total_slots": 1, "default_generation_settings": {"n_ctx": 40_000}}
     release = held_summaries(rig)
-    rig.work(16)
-    for interruptions in range(3):
-        wait_for(lambda interruptions=interruptions: len(rig.summaries) > interruptions)
+    work_until_asked(rig, pause=0.3)
+    for asked in range(1, 4):
         rig.step()
-    wait_for(lambda: len(rig.summaries) > 3)
+        wait_for(lambda asked=asked: len(rig.summaries) > asked)
     title = rig.new_agent(session=None, tools=None)
     title.tell("Give this a title.")
     asked = len(rig.summaries)

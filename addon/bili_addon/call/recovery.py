@@ -14,12 +14,12 @@ from cachetools import TTLCache
 
 from bili_addon.activity import Activity
 from bili_addon.call import fallback, faults
+from bili_addon.call.begin import with_our_tools
 from bili_addon.call.client_compaction import with_short_transcript
 from bili_addon.call.commit import commit
 from bili_addon.call.context import CallState, Role
 from bili_addon.call.fallback import Form
 from bili_addon.call.record import record_of
-from bili_addon.call.resolve import with_our_tools
 from bili_addon.call.rounds import Outcome
 from bili_addon.conversations.saving import Recorder
 from bili_addon.conversations.succession import Succession

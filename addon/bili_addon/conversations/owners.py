@@ -37,6 +37,10 @@ class Owners:
                     self._known[conversation] = Owner(row.project, row.parent)
         return self._known.get(conversation)
 
+    def parent_of(self, conversation: str) -> str:
+        owner = self.of(conversation)
+        return owner.parent if owner else ""
+
     def note(self, conversation: str, owner: Owner) -> None:
         self._known[conversation] = Owner(storable(owner.project), owner.parent)
 
