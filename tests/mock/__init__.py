@@ -24,6 +24,8 @@ Agents (`from tests.mock.agents import AGENTS`; the keys are anthropic, chat, re
     agent.rewind(n)     forgets the last n user messages and all that followed them
     agent.fork()        an independent copy; keywords change it, as in `fork(session="s2", model="other")`
     agent.turns, .texts, .calls, .usage, .history      what it saw; `history` is the protocol's own JSON
+    more_tools=[...]    further functions to declare, each with `name`, `description` and `parameters`
+    fields={...}        added to every request's body
     on_text=callable    is given each text delta as it arrives
 
 A failed call raises one of `API_ERRORS` (`status_of(error)` reads its HTTP status) and leaves the history as it was.

@@ -5,8 +5,8 @@ import re
 from dataclasses import replace
 
 from tests.mock import anthropic_rules as rules
-from tests.mock.content import canonical, media, opaque, parts_of, remembered, result, without
-from tests.mock.exchange import Exchange, Refusal, require, typed
+from tests.mock.content import canonical, mark_of, media, opaque, parts_of, remembered, result, without
+from tests.mock.exchange import Exchange, Refusal, check_reasoning_came_back, require, typed
 from tests.mock.prompt import Item, digest
 from tests.mock.signatures import Seal, thinking_with_prefixes, unseal
 
@@ -25,12 +25,8 @@ def image_tokens(width, height):
     return min(4784, math.ceil(width / 28) * math.ceil(height / 28))
 
 
-def lifetime(block):
-    return block["cache_control"].get("ttl", "5m") if block.get("cache_control") else ""
-
-
 def read_block(role, block):
-    mark = lifetime(block)
+    mark = mark_of(block)
     match block:
         case {"type": "text"}:
             return [Item(role, "text", block["text"], mark=mark)]
@@ -65,7 +61,7 @@ def read_message(message):
 @remembered
 def read_tools(tools):
     # A deferred tool is outside the prompt, so that declaring one more changes no prefix.
-    return [opaque("system", "tools", tool, mark=lifetime(tool)) for tool in tools if not tool.get("defer_loading")]
+    return [opaque("system", "tools", tool, mark=mark_of(tool)) for tool in tools if not tool.get("defer_loading")]
 
 
 class Anthropic(Exchange):
@@ -86,17 +82,42 @@ class Anthropic(Exchange):
         require(self.counting or self.body.get("max_tokens") is not None, "max_tokens: Field required")
         rules.check_settings(self.body, self.headers, self.model)
         rules.check_tools(self.body.get("tools", []))
-        marks = [item.mark for item in prompt.definitions + prompt.items] + [lifetime(self.body)]
+        marks = [item.mark for item in prompt.definitions + prompt.items] + [mark_of(self.body)]
         rules.check_marks([mark for mark in marks if mark])
+        rules.check_scopes(self.body)
+        self.check_tokens()
         self.transformations = []
         if self.body.get("thread", {}).get("type") == "continue":
             details = {"error_code": "thread_unsupported_request"}
             require(self.rules.threads, "This request cannot continue a thread.", details=details)
             return
-        rules.check_turns(self.body["messages"], self.model, open_ended=self.counting)
+        rules.check_turns(self.body["messages"], self.model, open_ended=self.counting or self.resumes)
         rules.check_pairs(prompt.items[len(self.system) :])
+        if b'"citations"' in self.raw:
+            rules.check_citations(self.body["messages"])
         if self.rules.signatures:
             self.check_thinking(prompt)
+        if self.rules.needs_reasoning:
+            check_reasoning_came_back(prompt.items)
+
+    @property
+    def drops_reasoning(self):
+        return self.rules.drops_reasoning or not rules.keeps_thinking(self.model)
+
+    def token(self):
+        """A one-use token for this request. It holds for another model too, and with a prefill added."""
+        messages = self.body["messages"]
+        asked = messages[:-1] if messages[-1]["role"] == "assistant" else messages
+        return f"token_{digest(self.body.get('system'), self.body.get('tools'), asked)}"
+
+    def check_tokens(self):
+        given = {
+            "fallback_credit_token": self.body.get("fallback_credit_token"),
+            "resumption.token": (self.body.get("resumption") or {}).get("token"),
+        }
+        for name, token in given.items():
+            require(not token or token == self.token(), f"{name}: the request does not match the one it was issued for")
+        self.resumes = any(given.values())
 
     def check_thinking(self, prompt):
         binding = (self.body.get("thinking") or {}).get("block_binding", {})
@@ -132,7 +153,7 @@ class Anthropic(Exchange):
         settings = Item("system", "settings", call_id=canonical([self.body.get("tool_choice"), thinking]))
         items.insert(len(prompt.definitions) + len(self.system), settings)
         marks = [at for at, item in enumerate(items) if item.mark]
-        return cache.marked_match(prompt.model, items, marks + [len(items) - 1] * bool(lifetime(self.body)))
+        return cache.marked_match(prompt.model, items, marks + [len(items) - 1] * bool(mark_of(self.body)))
 
     def count(self, prompt):
         return {"input_tokens": prompt.tokens}
@@ -143,6 +164,10 @@ class Anthropic(Exchange):
             shown = "" if (self.body.get("thinking") or {}).get("display") == "omitted" else reply.thinking
             seal = Seal(self.serial, digest(shown), self.prefix, self.predecessor)
             content.append({"type": "thinking", "thinking": shown, "signature": str(seal)})
+        for place in range(reply.searches):
+            name = f"srvtoolu_{self.serial}_{place}"
+            content.append({"type": "server_tool_use", "id": name, "name": "web_search", "input": {}})
+            content.append({"type": "web_search_tool_result", "tool_use_id": name, "content": []})
         if reply.text:
             content.append({"type": "text", "text": reply.text})
         content += [
@@ -164,6 +189,10 @@ class Anthropic(Exchange):
                 "output_tokens": usage.output,
             },
         }
+        if reply.searches:
+            message["usage"]["server_tool_use"] = {"web_search_requests": reply.searches}
+        if reply.stop == "refusal":
+            message["stop_details"] = {"type": "refusal", "fallback_credit_token": self.token()}
         if rules.BINDING_BETA in self.headers.get("anthropic-beta", ""):
             message["input_transformations"] = self.transformations
         return message
@@ -178,6 +207,8 @@ class Anthropic(Exchange):
             if kind == "tool_use":
                 empty = {"input": {}}
                 deltas = [{"type": "input_json_delta", "partial_json": p} for p in ["", *reply.pieces(next(arguments))]]
+            elif kind in ("server_tool_use", "web_search_tool_result"):
+                empty, deltas = {}, []
             else:
                 empty = {kind: ""}
                 deltas = [{"type": f"{kind}_delta", kind: piece} for piece in reply.pieces(block[kind])]
@@ -188,6 +219,7 @@ class Anthropic(Exchange):
             yield from (typed("content_block_delta", kind == "text", index=index, delta=delta) for delta in deltas)
             yield typed("content_block_stop", index=index)
         ending = {"stop_reason": answer["stop_reason"], "stop_sequence": None}
+        ending |= {key: answer[key] for key in ("stop_details",) if key in answer}
         yield typed("message_delta", delta=ending, usage={"output_tokens": answer["usage"]["output_tokens"]})
         yield typed("message_stop")
 

@@ -21,6 +21,27 @@ def binds_thinking(model):
     return generation(model) >= (5, 1)
 
 
+def keeps_thinking(model):
+    """Older models leave out all thinking before the user's last words. Other makers' are left to `Rules`."""
+    return generation(model) == (0, 0) or generation(model) >= ((4, 5) if "opus" in model else (4, 6))
+
+
+def check_scopes(body):
+    """A cache entry for all users can only follow Claude Code's own tools, whose names are capitalised."""
+    scopes = [(block.get("cache_control") or {}).get("scope") for block in parts_of(body.get("system") or [])]
+    added = [tool for tool in body.get("tools", []) if tool.get("name", "").islower() and not tool.get("defer_loading")]
+    require("global" not in scopes or not added, 'system: cache_control.scope "global" must not follow custom tools')
+
+
+def check_citations(messages):
+    blocks = [block for message in messages for block in parts_of(message["content"])]
+    titles = [block.get("title") for block in blocks if block["type"] == "document"]
+    for citation in (each for block in blocks if block["type"] == "text" for each in block.get("citations") or ()):
+        if "document_index" in citation:
+            cited = titles[citation["document_index"] :][:1]
+            require(cited == [citation["document_title"]], "messages: citations: invalid document index")
+
+
 def check_settings(body, headers, model):
     version = headers.get("anthropic-version") or body.get("anthropic_version")
     require(version, "anthropic-version: header is required")

@@ -6,6 +6,7 @@ from tests.mock.prompt import Usage, digest
 from tests.mock.signatures import chain
 
 LOOK_BACK = 20
+MOST_WRITES = 4
 
 
 class PrefixCache:
@@ -29,6 +30,14 @@ class PrefixCache:
         hit = max((at for end in ends for at in _look_back(items, end) if keys[at] in self._entries), default=0)
         self._entries.update(keys[end] for end in ends)
         return Usage(sizes[-1], sizes[hit], sizes[max(ends, default=0)] - sizes[hit])
+
+    def breakpoint_match(self, model, items, marks):
+        """Prefixes are stored at the explicit marks and at the end, and found there or a little before the end."""
+        keys, sizes = _prefixes(model, items)
+        ends = [mark + 1 for mark in marks] + [len(items)]
+        hit = max((at for at in (*ends, *_look_back(items, len(items))) if keys[at] in self._entries), default=0)
+        self._entries.update(keys[end] for end in ends[-MOST_WRITES:])
+        return Usage(sizes[-1], sizes[hit], sizes[-1] - sizes[hit])
 
 
 def _prefixes(model, items):

@@ -3,8 +3,8 @@
 import re
 from itertools import pairwise
 
-from tests.mock.content import media, opaque, openai_image_tokens, parts_of, remembered, result
-from tests.mock.exchange import Event, Exchange, Refusal, openai_error, require, require_unique
+from tests.mock.content import mark_of, media, opaque, openai_image_tokens, parts_of, remembered, result
+from tests.mock.exchange import Event, Exchange, Refusal, check_strict, openai_error, require, require_unique
 from tests.mock.prompt import Item
 
 ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant", "tool": "tool"}
@@ -14,7 +14,7 @@ FINISH_REASONS = {"max_tokens": "length", "refusal": "content_filter"}
 def read_part(role, part):
     match part:
         case {"type": "text"}:
-            return Item(role, "text", part["text"])
+            return Item(role, "text", part["text"], mark=mark_of(part))
         case {"image_url": {"url": data}} | {"file": {"file_data": data}}:
             return media(role, data, openai_image_tokens)
     require(part["type"] in ("refusal", "input_audio", "file"), f"Invalid content part type: {part['type']!r}")
@@ -83,6 +83,14 @@ class Chat(Exchange):
         require(prompt.tools or not self.body.get("tool_choice"), "'tool_choice' is only allowed with 'tools'.")
         require_unique(prompt.tools, "Function names")
         check_pairs(messages)
+        self.check_breakpoints()
+        functions = [tool["function"] for tool in self.body.get("tools") or [] if "function" in tool]
+        for function in (function for function in functions if function.get("strict")):
+            check_strict(function["parameters"])
+        mixed = len({bool(function.get("strict")) for function in functions}) > 1
+        require(self.rules.mixed_strictness or not mixed, "Tools with mixed values for 'strict' are not allowed.")
+        follows = any((one["role"], other["role"]) == ("tool", "user") for one, other in pairwise(messages))
+        require(self.rules.user_after_result or not follows, "Unexpected role 'user' after role 'tool'")
         if self.rules.alternation:
             check_alternation(messages)
         if self.rules.needs_reasoning:
@@ -92,6 +100,13 @@ class Chat(Exchange):
                     raise Refusal(
                         f"thinking is enabled but {field} is missing in assistant tool call message at index {index}"
                     )
+
+    def read_cache(self, prompt, cache):
+        """Where the client uses Anthropic's marks, the host is taken to be one that goes by them."""
+        items = self.billed(prompt)
+        if marks := [at for at, item in enumerate(items) if item.mark in ("5m", "1h")]:
+            return cache.marked_match(prompt.model, items, marks)
+        return super().read_cache(prompt, cache)
 
     def call_id(self, prompt, call, place):
         return super().call_id(prompt, call, place) if self.rules.unique_ids else f"call_{place}"
@@ -115,6 +130,10 @@ class Chat(Exchange):
             usage["cached_tokens"] = prompt.usage.cached
         else:
             usage["prompt_tokens_details"] = {"cached_tokens": prompt.usage.cached}
+        if prompt.usage.written:
+            usage.setdefault("prompt_tokens_details", {})["cache_write_tokens"] = prompt.usage.written
+        if reply.searches:
+            usage["server_tool_use"] = {"web_search_requests": reply.searches}
         choices = [{"index": 0, "message": message, "finish_reason": finish}]
         return self.envelope("chat.completion", choices) | ({} if self.rules.usage == "absent" else {"usage": usage})
 

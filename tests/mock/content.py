@@ -40,8 +40,15 @@ def parts_of(content):
     return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
 
 
+def mark_of(part):
+    """The lifetime of the cache mark on a part, of either kind; empty if it has none."""
+    if part.get("prompt_cache_breakpoint"):
+        return "30m"
+    return part["cache_control"].get("ttl", "5m") if part.get("cache_control") else ""
+
+
 def opaque(role, kind, value, **fields):
-    return Item(role, kind, opaque=canonical(without(value, "cache_control")), **fields)
+    return Item(role, kind, opaque=canonical(without(value, "cache_control", "prompt_cache_breakpoint")), **fields)
 
 
 def media(role, data, price, **fields):
@@ -63,4 +70,5 @@ def openai_image_tokens(width, height):
 def result(parts, **fields):
     """A tool's answer: one item with all its text, then its other parts."""
     text = "\n".join(part.text for part in parts if part.kind == "text")
+    fields = {"mark": next((part.mark for part in parts if part.kind == "text" and part.mark), "")} | fields
     return [Item("tool", "result", text, **fields), *(part for part in parts if part.kind != "text")]

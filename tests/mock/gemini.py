@@ -158,6 +158,9 @@ class Gemini(Exchange):
             "thoughtsTokenCount": thoughts,
             "totalTokenCount": prompt.usage.input + prompt.usage.output,
         }
+        if found := reply.searches * prompt.usage.input // (reply.searches + 1):  # reported apart from the prompt
+            self.usage |= {"toolUsePromptTokenCount": found, "promptTokenCount": prompt.usage.input - found}
+            self.usage["cachedContentTokenCount"] -= found
         parts = [{"text": reply.thinking, "thought": True}] if reply.thinking else []
         parts += [{"text": reply.text}] if reply.text else []
         if parts and not reply.calls:

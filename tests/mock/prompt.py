@@ -15,6 +15,7 @@ import zstandard
 from tests.mock.reply import Reply
 
 BYTES_PER_TOKEN = 2.8
+FROM_THE_PROXY = re.compile(r"\n\n\[[^\n\]]*context manager")
 RANGES_HEADING = re.compile(r"^Compressible ranges.*\n", re.MULTILINE)
 RANGE = re.compile(r"^([mb]\d+)–([mb]\d+)", re.MULTILINE)
 
@@ -118,14 +119,21 @@ class Prompt:
         return list(takewhile(lambda item: item.role != "assistant", reversed(self.items)))[::-1]
 
     @cached_property
+    def instruction(self):
+        """The text that asks for a summary, in a message or at the end of a tool's result; empty in other requests."""
+        for item in reversed(self.news):
+            if item.kind == "text" and item.role != "tool" and "Compressible ranges" in item.text:
+                return item.text
+            added = FROM_THE_PROXY.search(item.text) if item.kind == "result" else None
+            if added and "Compressible ranges" in item.text[added.start() :]:
+                return item.text[added.start() :]
+        return ""
+
+    @cached_property
     def ranges(self):
         """The (first, last) pairs that a summary is asked for; empty in any other request."""
-        texts = [item.text for item in self.news if item.kind == "text" and item.role != "tool"]
-        for text in reversed(texts):
-            *before, listing = RANGES_HEADING.split(text)
-            if before:
-                return RANGE.findall(listing)
-        return []
+        *before, listing = RANGES_HEADING.split(self.instruction)
+        return RANGE.findall(listing) if before else []
 
     def extends(self, earlier):
         """Whether this request only adds to the end of an earlier one, cache marks aside."""

@@ -32,6 +32,7 @@ class Reply:
     thinking: str = ""
     calls: Sequence[Call] = ()
     stop: str | None = None  # "max_tokens" (which also cuts the last call short), "refusal" or Gemini's "continuation"
+    searches: int = 0  # web searches that the provider runs itself; each reads the whole prompt again
 
     # An HTTP error in place of the answer.
     status: int = 200

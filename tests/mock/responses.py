@@ -2,13 +2,35 @@
 
 import re
 
-from tests.mock.content import media, opaque, openai_image_tokens, parts_of, remembered, result, without
-from tests.mock.exchange import Exchange, Overflow, Refusal, openai_error, require, require_unique, typed
-from tests.mock.prompt import Item, count_tokens
+from tests.mock.content import (
+    canonical,
+    mark_of,
+    media,
+    opaque,
+    openai_image_tokens,
+    parts_of,
+    remembered,
+    result,
+    without,
+)
+from tests.mock.exchange import (
+    Exchange,
+    Overflow,
+    Refusal,
+    check_reasoning_came_back,
+    check_strict,
+    openai_error,
+    require,
+    require_unique,
+    typed,
+)
+from tests.mock.prompt import Item, count_tokens, digest
 from tests.mock.signatures import Seal, thinking_with_prefixes, unseal
 
 ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 CALLS = {"function_call": "arguments", "custom_tool_call": "input"}
+BUILT_IN = ("shell_call", "local_shell_call", "apply_patch_call")
+PAIRED = (*CALLS, *BUILT_IN)
 INCOMPLETE = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}
 LITE_HEADER = "x-openai-internal-codex-responses-lite"
 PASSTHROUGH = "internal_chat_message_metadata_passthrough"
@@ -17,17 +39,45 @@ REASONED_ID = re.compile(r"[a-z]+_(\d+)r\d+")
 COMPACTED = "compacted"
 
 
+def encrypt(text):
+    """Ciphertext as the provider would make it: it cannot be cut or changed."""
+    return f"gAAAA{text.encode().hex()}x{digest(text):016x}"
+
+
+def decrypt(ciphertext):
+    found = re.fullmatch(r"gAAAA((?:[0-9a-f]{2})*)x[0-9a-f]{16}", ciphertext)
+    text = bytes.fromhex(found[1]).decode() if found else ""
+    require(ciphertext == encrypt(text), "Encrypted content could not be decrypted or decoded.")
+    return text
+
+
 def read_part(role, part):
+    if part["type"] == "encrypted_content" and role != "assistant":
+        ciphertext = part["encrypted_content"]
+        return Item(role, "text", decrypt(ciphertext) if ciphertext.startswith("gAAAA") else ciphertext)
     expected = ("output_text", "refusal") if role == "assistant" else ("input_text", "input_image", "input_file")
     require(part["type"] in expected, f"Invalid value: {part['type']!r}. Supported values are: {expected}.")
     if "text" in part:
-        return Item(role, "text", part["text"])
+        return Item(role, "text", part["text"], mark=mark_of(part))
     data = part.get("image_url") or part.get("file_data")
     return media(role, data, openai_image_tokens) if data else opaque(role, part["type"], part)
 
 
 def read_content(role, content):
     return [Item(role, "text", content)] if isinstance(content, str) else [read_part(role, part) for part in content]
+
+
+def read_built_in(kind, item):
+    match kind:
+        case "shell_call" | "local_shell_call" | "apply_patch_call":
+            arguments = canonical(item.get("action") or item["operation"])
+            return [Item("assistant", "call", arguments, kind.removesuffix("_call"), item["call_id"])]
+        case "shell_call_output":
+            require(all(entry["outcome"]["type"] in ("exit", "timeout") for entry in item["output"]), "Bad outcome.")
+            text = "\n".join(entry["stdout"] + entry["stderr"] for entry in item["output"])
+            return [Item("tool", "result", text, call_id=item["call_id"])]
+        case "local_shell_call_output" | "apply_patch_call_output":
+            return result(read_content("tool", item["output"]), call_id=item["call_id"])
 
 
 @remembered
@@ -41,9 +91,17 @@ def read_item(item):
             return [Item("assistant", "thinking", text, call_id=item.get("id") or "", signature=signature)]
         case "function_call" | "custom_tool_call":
             require(isinstance(item[CALLS[kind]], str), f"Invalid type for '{CALLS[kind]}': expected a string.")
+            for ciphertext in re.findall(r'"(gAAAA[^"]*)"', item[CALLS[kind]]):
+                decrypt(ciphertext)
             return [Item("assistant", "call", item[CALLS[kind]], item["name"], item["call_id"])]
         case "function_call_output" | "custom_tool_call_output":
             return result(read_content("tool", item["output"]), call_id=item["call_id"])
+        case _ if kind.removesuffix("_output") in BUILT_IN:
+            return read_built_in(kind, item)
+        case "web_search_call":
+            return [opaque("assistant", kind, without(item, "id"))]
+        case "agent_message":
+            return read_content("user", item["content"])
         case "compaction" if item["encrypted_content"].startswith(COMPACTED):
             return [Item("user", kind, bytes.fromhex(item["encrypted_content"].removeprefix(COMPACTED)).decode())]
         case "additional_tools":
@@ -70,11 +128,11 @@ def check_pairs(items):
     made, waiting = {}, set()
     for item in items:
         kind = item.get("type", "message")
-        if kind in CALLS:
+        if kind in PAIRED:
             require(item["call_id"] not in waiting, f"No tool output found for function call {item['call_id']}.")
             made[item["call_id"]] = kind
             waiting.add(item["call_id"])
-        elif kind.removesuffix("_output") in CALLS:  # Codex gives a running script several
+        elif kind.removesuffix("_output") in PAIRED:  # Codex gives a running script several
             if made.get(item["call_id"], "") + "_output" != kind:
                 raise Refusal(f"No tool call found for {kind} with call_id {item['call_id']}.")
             waiting.discard(item["call_id"])
@@ -122,6 +180,9 @@ class Responses(Exchange):
             # The backend is reported to refuse this limit, yet pi sends it on every call.
             excused = self.headers.get("originator") == "pi"
             require(excused or "max_output_tokens" not in body, "Unsupported parameter: max_output_tokens")
+        self.check_breakpoints(allowed=not self.route["chatgpt"])
+        for tool in (tool for tool in body.get("tools") or [] if tool.get("strict")):
+            check_strict(tool["parameters"])
         if LITE_HEADER in self.headers:
             require(not body.get("tools") and not body.get("instructions"), "Tools and instructions belong in input.")
         require(not (body.get("previous_response_id") and body.get("conversation")), "Mutually exclusive parameters.")
@@ -135,6 +196,8 @@ class Responses(Exchange):
             check_reasoning_pairs(self.input)
             if self.rules.signatures:
                 self.check_reasoning(prompt)
+            if self.rules.needs_reasoning:
+                check_reasoning_came_back(prompt.items)
 
     def check_reasoning(self, prompt):
         reasoning, self.prefix = thinking_with_prefixes(prompt)
@@ -162,6 +225,9 @@ class Responses(Exchange):
             items.append(
                 {"type": "reasoning", "id": f"rs_{self.serial}", "summary": summary, "encrypted_content": seal}
             )
+        for place in range(reply.searches):
+            search = {"type": "web_search_call", "id": f"ws_{stem}{place}", "status": "completed"}
+            items.append(search | {"action": {"type": "search", "query": "anything"}})
         if reply.text:
             content = [{"type": "output_text", "text": reply.text, "annotations": []}]
             phase = "commentary" if reply.calls else "final_answer"
@@ -184,7 +250,7 @@ class Responses(Exchange):
     def answer(self, prompt, reply):
         usage = {
             "input_tokens": prompt.usage.input,
-            "input_tokens_details": {"cached_tokens": prompt.usage.cached},
+            "input_tokens_details": {"cached_tokens": prompt.usage.cached, "cache_write_tokens": prompt.usage.written},
             "output_tokens": prompt.usage.output,
             "output_tokens_details": {"reasoning_tokens": count_tokens(reply.thinking)},
             "total_tokens": prompt.usage.input + prompt.usage.output,

@@ -105,8 +105,7 @@ def requests(chance):
         return
     assert samples.description(samples.read(protocol, raw, [earlier])) == samples.description(request)
     wire, history, fields = request.wire, request.history, request.envelope.fields
-    caller.conversation(request, {}, "x-session")
-    caller.is_aside(request, {})
+    caller.is_aside(request)
     wire.forces_a_tool(fields)
     cut = chance.randint(1, max(len(history) - 1, 1))
     shown = VIEW.shown(len(history))
@@ -156,7 +155,8 @@ def streams(chance):
     sent, replies = samples.spliced(protocol, *([data] for data in rounds))
     assert repr((sent, replies)) == repr(samples.spliced(protocol, *(split(chance, data) for data in rounds)))
     for reply in filter(None, replies):
-        assert not reply.usage or all(isinstance(count, int) and count >= 0 for count in vars(reply.usage).values())
+        counts = [count for count in vars(reply.usage).values() if count is not None] if reply.usage else []
+        assert all(isinstance(count, int) and count >= 0 for count in counts)
         dump(reply.messages)
         with suppress(*MISSHAPEN):
             assert all(isinstance(part.tool + part.call_id, str) for part in WIRES[protocol].parts(reply.messages))

@@ -74,7 +74,7 @@ def test_a_checkpoint_can_be_asked_for_when_there_is_only_the_task(protocol):
 
 @pytest.mark.parametrize("protocol", ["anthropic", "chat", "responses"])
 def test_a_mark_inside_a_result_survives_its_stub(protocol):
-    body = conversation(protocol, 1)
+    body = conversation(protocol, 1) | ({"model": "gpt-6.1-sol"} if protocol == "responses" else {})
     last, mark = (
         history(body)[-1],
         {"prompt_cache_breakpoint": {"mode": "explicit"}} if protocol == "responses" else MARK,

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 
 import pytest
 
@@ -92,14 +93,14 @@ def test_odd_but_legal_json_is_folded_and_what_we_do_not_know_stays_in_place(rig
     assert "x-vendor=a" in prompt.path
 
 
-def test_half_a_surrogate_pair_is_folded_stored_and_sent_as_it_came(rig_for, protocol):
+def test_half_a_surrogate_pair_is_sent_as_it_came_but_never_written_by_us(rig_for, protocol):
     def halves(out):
         out.body = json.loads(json.dumps(out.body).replace("cursor", "cursor\\ud83d"))
 
     rig = rig_for(protocol, halves)
     fold(rig)
     assert "cursor\ud83d" in rig.prompts[-1].results[-1].text
-    assert "cursor\ud83d" in rig.use("decompress", {"blockId": "m00004"}).text
+    assert "cursor\ufffd" in rig.use("decompress", {"blockId": "m00004"}).text
 
 
 def test_a_clients_tool_keeps_its_name_and_ours_takes_another(rig_for, protocol):
@@ -112,7 +113,9 @@ def test_a_clients_tool_keeps_its_name_and_ours_takes_another(rig_for, protocol)
 def test_claude_codes_billing_line_stays_first_and_counting_sees_the_fold_but_changes_nothing(rig_for):
     rig = rig_for("anthropic", shapes.claude_code, encoded("zstd"))
     fold(rig)
-    assert rig.prompts[-1].body["system"] == rig.client.sent[-1].body["system"]
+    assert [block["text"] for block in rig.prompts[-1].body["system"]] == [
+        block["text"] for block in rig.client.sent[-1].body["system"]
+    ]
     assert "The folder is /src." in rig.prompts[-1].text
     calls = len(rig.provider.prompts) - len(rig.summaries)
     counted = again(rig, ("/messages", "/messages/count_tokens")).send().json()
@@ -157,7 +160,7 @@ def test_qwens_marks_survive_an_edit_and_its_folds_survive_a_reminder_that_disap
     rig.client.shapes.remove(shapes.date_reminder)
     rig.work(1)
     assert rig.prompts[-1].results[-1].text == "red"
-    assert rig.prompts[-1].raw.count(b'"cache_control"') == 3
+    assert rig.prompts[-1].raw.count(b'"cache_control"') == 4  # its own three, and the head's
     assert "[Summary b1" in rig.prompts[-1].text
     assert "Monday" not in rig.prompts[-1].text
 
@@ -261,13 +264,13 @@ FORCED = {
 }
 
 
-def test_a_forced_choice_of_tool_is_kept_and_no_summary_is_asked_against_it(rig_for, protocol):
+def test_a_forced_choice_of_tool_is_kept_and_does_not_bind_the_summary(rig_for, protocol):
     rig = rig_for(protocol, with_fields(**FORCED[protocol]))
     rig.lines = 200
     rig.work(10)
     assert all(prompt.body.items() >= FORCED[protocol].items() for prompt in rig.prompts)
-    assert rig.folds()
-    assert not rig.summaries
+    assert "[Summary b1" in rig.prompts[-1].text
+    assert not any(re.search(rb'"type":"tool"|allowed_tools|allowedFunctionNames', each.raw) for each in rig.summaries)
 
 
 @pytest.mark.parametrize(

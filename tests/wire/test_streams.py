@@ -81,10 +81,6 @@ def test_a_gateways_zeros_and_repeats_give_one_true_prompt_size(first, last):
     ("protocol", "usage"),
     [
         ("anthropic", {"input_tokens": 40, "cache_read_input_tokens": 60, "cache_creation_input_tokens": None}),
-        (
-            "anthropic",
-            {"input_tokens": 9, "iterations": [{"type": "message", "input_tokens": 40, "cache_read_input_tokens": 60}]},
-        ),
         ("chat", {"prompt_tokens": 100, "prompt_tokens_details": {"cached_tokens": 60}}),
         ("chat", {"prompt_tokens": 100.0, "prompt_tokens_details": None, "prompt_cache_hit_tokens": 60}),
         ("chat", {"prompt_tokens": 100, "prompt_tokens_details": {"cached_tokens": 0}, "cached_tokens": 60}),
@@ -187,3 +183,30 @@ def test_arguments_nested_beyond_reason_are_only_text(protocol):
     arguments = '{"a":' * 300 + "1" + "}" * 300
     (reply,) = spliced(protocol, stream_of(protocol, Reply(calls=[Call("acp_status", arguments)])))[1]
     assert [part.text for part in WIRES[protocol].parts(reply.messages)] == [arguments]
+
+
+ROUNDS = [{"type": kind, "input_tokens": size} for kind, size in (("message", 40), ("message", 60), ("compaction", 7))]
+KEPT_LONG = {"cache_write_tokens": 30, "cache_write_tokens_details": {"ttl_12h_tokens": 20}}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "usage", "expected"),
+    [
+        ("anthropic", {"input_tokens": 100, "iterations": ROUNDS}, Usage(107, summed=True, context=60)),
+        ("anthropic", {"input_tokens": 100, "server_tool_use": {"web_search_requests": 0}}, Usage(100)),
+        (
+            "chat",
+            {"prompt_tokens": 100, "prompt_tokens_details": {"cached_tokens": 60, "cache_creation_input_tokens": 30}},
+            Usage(10, 60, 30),
+        ),
+        (
+            "responses",
+            {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 60, **KEPT_LONG}},
+            Usage(10, 60, 30, written_for_an_hour=20),
+        ),
+        ("gemini", {"promptTokenCount": 100, "toolUsePromptTokenCount": 50}, Usage(150, summed=True, context=100)),
+    ],
+)
+def test_usage_is_what_is_billed_and_says_when_that_is_not_the_context(protocol, usage, expected):
+    body = {"content": [], "choices": [{"message": {}}], "usage": usage, "usageMetadata": usage}
+    assert WIRES[protocol].reply(body).usage == expected

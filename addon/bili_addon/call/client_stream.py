@@ -7,11 +7,13 @@ from contextlib import suppress
 from aiohttp import web
 from multidict import CIMultiDict
 
-from bili_addon.wire.base import Splicer
+from bili_addon.wire.splicing import Splicer
 from bili_addon.wire.sse import holds_an_event
 
 
 class ClientStream:
+    """Writes one reply, and keeps its connection alive through silences."""
+
     def __init__(self, request: web.BaseRequest, splicer: Splicer, silence_seconds: float) -> None:
         self._request = request
         self.splicer = splicer
@@ -25,23 +27,25 @@ class ClientStream:
 
     @property
     def begun(self) -> bool:
+        """Whether it is too late to answer with the provider's own status."""
         return self.emitted > 0 or self._response is not None
 
     def expect_stream(self, headers: CIMultiDict[str]) -> None:
-        """The provider has accepted the call. Its first events may be long in coming, or all hidden."""
+        """Start keeping the connection alive: the call is accepted, but its events may be slow or hidden."""
         self.headers = self.headers or headers
         if self._silence_seconds and not self._watch:
             self._written_at = time.monotonic()
             self._watch = asyncio.create_task(self._break_silences())
 
     async def emit(self, data: bytes, more: bool) -> None:
-        """What comes at the very end of a round goes out with whatever follows it, in one write."""
+        """Send these bytes. At the very end of a round (no `more`) they wait, to go in one write with what follows."""
         self.emitted += len(data) if holds_an_event(data) else 0
         self._unsent += data
         if more:
             await self.flush()
 
     async def flush(self) -> None:
+        """Send what is waiting."""
         if not self._unsent:
             return
         data, self._unsent, self._written_at = self._unsent, b"", time.monotonic()
@@ -51,6 +55,7 @@ class ClientStream:
         await self._response.write(data)
 
     async def end(self, headers: CIMultiDict[str], data: bytes, status: int = 200) -> web.StreamResponse:
+        """Send the last bytes. The headers and the status count only if nothing has been sent yet."""
         self.close()
         if not self._response:
             self._response = web.Response(status=status, headers=headers, body=self._unsent + data)
@@ -59,17 +64,19 @@ class ClientStream:
         return self._response
 
     def close(self) -> None:
+        """Stop the keep-alives."""
         if self._watch:
             self._watch.cancel()
             self._watch = None
 
     def discard_comments(self) -> None:
-        """Before a retry, whose answer may be no stream at all."""
+        """Forget the keep-alives that are unsent, before a retry whose answer may be no stream at all."""
         if not self.begun:
             self.close()
             self._unsent, self.headers = b"", CIMultiDict()
 
     async def _break_silences(self) -> None:
+        """Send a keep-alive after each silence, until cancelled."""
         with suppress(ConnectionError):
             while True:
                 await asyncio.sleep(self._written_at + self._silence_seconds - time.monotonic())

@@ -12,6 +12,6 @@ WIRES: dict[str, Wire] = {wire.name: wire for wire in (Anthropic(), Chat(), Resp
 
 
 def wire_for(url: str) -> Wire | None:
-    """Gateways put anything before it, so a model call is known by the end of its path."""
+    """The protocol that a URL is for, by the end of its path, since gateways put anything before that."""
     path = urlsplit(url).path.rstrip("/")
     return next((wire for wire in WIRES.values() if wire.paths.search(path)), None)

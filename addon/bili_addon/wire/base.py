@@ -1,4 +1,7 @@
-"""The interface that each protocol implements. Messages are the client's own JSON, edited in place."""
+"""The interface that each protocol implements.
+
+Messages are the client's own JSON, edited in place. The *envelope* is the request's object without its messages.
+"""
 
 import json
 import re
@@ -6,13 +9,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from bili_addon.fold.history import Json, Part, encode
 from bili_addon.fold.nesting import MAX_DEPTH
 from bili_addon.fold.view import Tool
 from bili_addon.wire import marks
-from bili_addon.wire.sse import Event
+from bili_addon.wire.splicing import Splicer as Splicer
 
 
 class Unreadable(Exception):
@@ -20,6 +23,8 @@ class Unreadable(Exception):
 
 
 class TooDeep(RecursionError):
+    """A request whose JSON is nested too deeply to work on."""
+
     def __init__(self) -> None:
         super().__init__(f"the request's JSON is nested more than {MAX_DEPTH} levels deep")
 
@@ -27,12 +32,13 @@ class TooDeep(RecursionError):
 # What JSON of an unexpected shape raises in code that expects the documented one.
 MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
 
-
 KEPT_BY_PROVIDER = "the history is kept on the provider's server"
 SEVERAL_CHOICES = "several choices were asked for"
 
 
 class Side(Enum):
+    """Whose a message is."""
+
     MODEL = auto()
     USER = auto()
     SYSTEM = auto()
@@ -54,199 +60,197 @@ class Usage:
 
     @property
     def prompt(self) -> int:
+        """All input tokens."""
         return self.fresh + self.cached + self.written
 
 
 @dataclass(frozen=True)
 class Reply:
-    """One upstream round."""
+    """The model's answer in one upstream round."""
 
     messages: list[Json]  # as a later request must replay them
     usage: Usage | None
     cut_off: bool  # by the output limit, a filter or a refusal
     model: str = ""  # as the reply names it
+    unfinished: bool = False  # the client left or the stream broke, so any usage is provisional
 
 
-class Splicer(ABC):
-    """Joins the streams of several rounds into one, without the calls to our tools.
+class Head(NamedTuple):
+    """What stands for the folded history, at the end of the first turn."""
 
-    What ends a stream is held back, since only then is it known whether another round follows.
-    """
-
-    def __init__(self, ours: Collection[str]) -> None:
-        self.ours = ours
-        self.round = 0
-        self.begin_round()
-
-    def begin_round(self) -> None:
-        self.round += 1
-        self.finished = False  # the reply is whole
-        self.closed = False  # no further event can follow
-        self.error: Json | None = None
-        self.hid = self.round > 1
-        self.held: list[Event] = []
-
-    @abstractmethod
-    def feed(self, event: Event) -> bytes:
-        """What to send the client now."""
-
-    @abstractmethod
-    def body(self) -> Any:
-        """This round as it would have come unstreamed."""
-
-    @abstractmethod
-    def ending(self) -> bytes: ...
-
-    @abstractmethod
-    def failure(self, error: Json) -> bytes:
-        """The protocol's own error event, from an error body."""
-
-    @abstractmethod
-    def keep_alive(self) -> bytes: ...
-
-    def passed(self, event: Event) -> bytes:
-        """An event as it came, unless it is part of the ending."""
-        if not self.finished:
-            return event.raw
-        self.held.append(event)
-        return b""
-
-    def released(self) -> bytes:
-        return b"".join(event.raw for event in self.held)
-
-
-class Numbering:
-    """The indexes under which the client sees the blocks of all rounds. They have no gaps where ours were."""
-
-    def __init__(self) -> None:
-        self.shown_as: dict[int, int | None] = {}
-        self._next = 0
-
-    def add(self, index: int, ours: bool, renumbering: bool) -> None:
-        shown = self.shown_as[index] = None if ours else self._next if renumbering else int(index)
-        self._next = self._next if shown is None else shown + 1
-
-    def free(self, index: int) -> None:
-        self._next -= self.shown_as[index] is not None
+    lasting: list[str]  # texts that the next fold will mostly keep
+    passing: list[str]  # texts that each fold rewrites
+    mark: Json | None = None  # a cache breakpoint for between the two, as fields of a block; empty if none is free
 
 
 class Wire(ABC):
+    """One protocol: how its requests are read and edited, and its replies read and joined."""
+
     name: str
-    paths: re.Pattern[str]
+    paths: re.Pattern[str]  # matches the end of its URLs' paths
     history_key: str
-    limit_keys: tuple[str, ...]
+    limit_keys: tuple[str, ...]  # under which the output limit may stand
+    answer_fields: tuple[str, ...] = ()  # that bind only the client's answer; a dot leads into an object
     reserves_output = True  # input and output share the window
     gives_call_ids = True
-    pairs_thinking = False
+    can_bind_thinking = False  # some models sign their thinking against all that came before it
+    pairs_thinking = False  # reasoning is refused without the item that it led to
+    notices_in_results = False  # for every model, text that we add goes inside the turn's last result
+    has_marks = False  # some hosts take `cache_control`
+    always_marks = False  # every host does
+    has_openai_marks = False
     most_tools: int | None = None  # that its best-known provider takes
-    continuation_key = ""  # under which a request names the unfinished reply that it resumes
     reply: Callable[[Any], Reply]  # from an unstreamed body
-    merged: Callable[[list[Any], Collection[str]], Any]  # the client's unstreamed reply, from the rounds and our tools
+    # The client's unstreamed reply, from the rounds' bodies and the tools whose calls are hidden in the last.
+    merged: Callable[[list[Any], Collection[str]], Any]
     splicer: Callable[[Collection[str]], Splicer]
+
+    # Reading the envelope.
 
     def inner(self, envelope: Json) -> Json:
         """The object that holds the history."""
         return envelope
 
     def model(self, envelope: Json, url: str) -> str:
+        """The name of the model that is asked for."""
         in_path = re.search(r"/(?:models|deployments)/([^/:?]+)", url)
         return str(envelope.get("model") or (in_path[1] if in_path else "unknown"))
 
-    def unfinished(self, body: Any) -> tuple[str, list[Json]]:
-        """The newest token that would resume this reply, and the chunks that lead up to it."""
-        return "", []
+    @abstractmethod
+    def instructions(self, envelope: Json) -> str:
+        """The system prompt, where it stands outside the messages."""
 
-    def joined(self, begun: list[Json], body: Any) -> Any:
-        """A resumed reply from its start."""
-        return body
+    def binds_thinking(self, model: str) -> bool:
+        return self.can_bind_thinking
 
     def limit_holder(self, envelope: Json) -> Json:
+        """The object that holds the output limit."""
         return envelope
 
     def least_output(self, envelope: Json) -> int:
-        """An output limit of this size or less would be refused."""
+        """The output limit at or below which the request would be refused."""
         return 0
-
-    def binds_thinking(self, model: str) -> bool:
-        return False
 
     def obstacle(self, envelope: Json) -> str:
         """Why this request cannot be folded, if it cannot."""
         return ""
 
     def forces_a_tool(self, envelope: Json) -> bool:
-        """Whether the client's choice of tools leaves the model unfree to call ours."""
-        choice = envelope.get("tool_choice") or "auto"
-        return bool((choice.get("type") if isinstance(choice, dict) else choice) != "auto")
+        """Whether the client's choice of tools leaves the model unfree to call ours, or to call none."""
+        return bool(_choice_type(envelope) != "auto")
 
-    def detach(self, envelope: Json) -> None:
-        """Remove what asks the provider to keep the history: its copy would be our view, not the client's."""
-        return
+    def forced_tools(self, envelope: Json) -> list[str]:
+        """The tools that the client names as the ones to call now."""
+        choice = envelope.get("tool_choice")
+        if not isinstance(choice, dict):
+            return []
+        name = (choice.get("function") or choice).get("name")
+        return [name] if name else []
 
-    def forbid_tools(self, envelope: Json) -> None:
-        envelope["tool_choice"] = "none"
-
-    def cache_seconds(self, body: bytes) -> int:
-        """After this long, the provider's cache is taken to be gone."""
-        return 3600
+    def one_use_token(self, envelope: Json) -> str:
+        """A token that resumes or retries an earlier request, and holds only with that request's body."""
+        return ""
 
     def asked_cache_seconds(self, body: bytes) -> int | None:
         """The cache life that the request itself asks for, if it asks for one."""
         return marks.asked_seconds(body)
 
+    # Editing the envelope.
+
+    def detach(self, envelope: Json) -> None:
+        """Remove what asks the provider to keep the history: its copy would be our view, not the client's."""
+        return
+
+    def drop_token(self, envelope: Json) -> None:
+        """Remove the one-use token."""
+        return
+
+    def forbid_tools(self, envelope: Json) -> None:
+        """Make the model answer without calling a tool."""
+        envelope["tool_choice"] = "none"
+
+    def free_answer(self, envelope: Json) -> None:
+        """Remove what binds only the client's answer, such as a JSON schema, so that the model can write a summary.
+
+        A choice of any tool stays: it allows ours, and changing it could lose the cache.
+        """
+        for path in self.answer_fields:
+            outer, _, key = path.rpartition(".")
+            holder = envelope.get(outer) if outer else envelope
+            if isinstance(holder, dict) and holder.pop(key, None) and not holder:
+                del envelope[outer]
+        if _choice_type(envelope) not in ("auto", "any", "required"):
+            del envelope["tool_choice"]
+
+    def after_tools_changed(self, envelope: Json) -> None:
+        """Remove what the provider allows only with the client's own list of tools."""
+        return
+
+    # Tools.
+
+    def opening_tools(self, opening: list[Json]) -> list[Json] | None:
+        """The list of tools, where a client carries it among its first messages."""
+        return None
+
+    @abstractmethod
+    def tools(self, definitions: list[Json]) -> dict[str, Json]:
+        """The tools that the client runs, by name."""
+
+    @abstractmethod
+    def plain_functions(self, definitions: list[Json]) -> dict[str, Json]:
+        """The tools that may be made dormant, by name: not deferred, and not the provider's. They are not copies."""
+
+    @abstractmethod
+    def add_tools(self, definitions: list[Json], tools: Mapping[str, Tool], match_strict: bool = False) -> list[Json]:
+        """The list with ours added. With `match_strict`, they are strict where the protocol may refuse a mix."""
+
+    # Reading messages.
+
+    @abstractmethod
+    def side(self, message: Json) -> Side:
+        """Whose the message is."""
+
+    @abstractmethod
+    def read(self, message: Json) -> Iterator[tuple[int, Part]]:
+        """The parts of a message, each with the place that `replace` finds it by."""
+
+    def parts(self, messages: list[Json]) -> Iterator[Part]:
+        """The parts of several messages, each knowing its place."""
+        for number, message in enumerate(messages):
+            for place, part in self.read(message):
+                part.place = (number, place)
+                yield part
+
     def accepts_text(self, messages: list[Json]) -> bool:
+        """Whether text may be added at the end of this turn."""
         return bool(messages) and self.side(messages[-1]) is not Side.MODEL
 
     def spans_turns(self, messages: list[Json]) -> bool:
         """Whether a turn holds only part of something that the provider runs itself."""
         return False
 
-    def opening_tools(self, opening: list[Json]) -> list[Json] | None:
-        """The list of tools, where a client carries it among its first messages."""
-        return None
-
-    def add_head(self, opening: list[Json], head: list[str], desk: list[str], cache_mark: Json | None) -> None:
-        if head or desk:
-            self.add_request(opening, "\n\n".join(head + desk))
-
-    def add_notice(self, messages: list[Json], text: str) -> None:
-        self.add_request(messages, text)
-
-    def cache_mark(self, envelope: Json, written: bytes, opening: bytes, rest: bytes) -> Json | None:
-        """A breakpoint for the head, if the client uses them and has left one free.
-
-        The bytes are those of the envelope, of the first turn and of the others.
-        """
-        return None
-
-    def move_mark(self, source: list[Json], target: list[Json]) -> None:
-        """Repeat the client's breakpoint from one turn at the end of another."""
-        return
-
-    def parts(self, messages: list[Json]) -> Iterator[Part]:
-        """Those of several messages, each knowing its place."""
-        for number, message in enumerate(messages):
-            for place, part in self.read(message):
-                part.place = (number, place)
-                yield part
-
-    @abstractmethod
-    def side(self, message: Json) -> Side: ...
-
-    @abstractmethod
-    def read(self, message: Json) -> Iterator[tuple[int, Part]]:
-        """The parts of a message, each with the place that `replace` finds it by."""
+    # Editing messages.
 
     @abstractmethod
     def replace(self, message: Json, place: int, part: Part, text: str) -> None:
         """Put text in a part's place, media included. For a call the text is its arguments, in JSON."""
 
     @abstractmethod
-    def without_thinking(self, messages: list[Json]) -> list[Json]: ...
+    def without_thinking(self, messages: list[Json]) -> list[Json]:
+        """These messages without their signed thinking."""
 
     @abstractmethod
     def add_request(self, messages: list[Json], text: str) -> None:
         """Add text for the model to act on at the end of a turn."""
+
+    def extend_result(self, messages: list[Json], text: str) -> bool:
+        """Add text inside the tool result that ends a turn. False if none does."""
+        return False
+
+    def add_head(self, opening: list[Json], head: Head) -> None:
+        """Add the head at the end of the first turn."""
+        if texts := head.lasting + head.passing:
+            self.add_request(opening, "\n\n".join(texts))
 
     @abstractmethod
     def with_answers(
@@ -257,16 +261,34 @@ class Wire(ABC):
         `echo` is the client's copy of the reply. The reply is edited where it must agree with what follows.
         """
 
-    @abstractmethod
-    def instructions(self, envelope: Json) -> str: ...
+    def mended_after_fold(self, messages: bytes) -> bytes:
+        """The messages of a folded request, as JSON, with whatever points at another message put right."""
+        return messages
 
-    @abstractmethod
-    def tools(self, definitions: list[Json]) -> dict[str, Json]:
-        """The client's tools by name."""
+    # Replies that the provider left unfinished.
 
-    @abstractmethod
-    def add_tools(self, definitions: list[Json], tools: Mapping[str, Tool]) -> list[Json]: ...
+    def unfinished(self, body: Any) -> tuple[str, list[Json]]:
+        """The newest token that would resume this reply, and the chunks that lead up to it."""
+        return "", []
+
+    def joined(self, begun: list[Json], body: Any) -> Any:
+        """A resumed reply from its start."""
+        return body
 
 
 def dump(value: Any) -> bytes:
+    """Compact JSON in UTF-8, which gives most clients' messages back byte for byte."""
     return encode(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+
+
+def well_formed(text: str) -> str:
+    """A text of ours with U+FFFD for each half of a surrogate pair, which providers refuse.
+
+    Halves come from clients and models that cut UTF-16 text, and we quote both.
+    """
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _choice_type(envelope: Json) -> Any:
+    choice = envelope.get("tool_choice") or "auto"
+    return choice.get("type") if isinstance(choice, dict) else choice

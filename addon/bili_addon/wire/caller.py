@@ -13,10 +13,12 @@ _LONG_CONTEXT = 1_000_000
 
 
 def counts_tokens(url: str) -> bool:
+    """Whether the request only asks how many tokens it has."""
     return bool(_COUNTING.search(url.partition("?")[0]))
 
 
 def generates(url: str) -> bool:
+    """Whether the request asks the model for a reply."""
     return not counts_tokens(url) and not url.partition("?")[0].rstrip("/").endswith("/responses/compact")
 
 
@@ -30,12 +32,15 @@ def is_aside(request: Request) -> bool:
 
 
 def signs_body(headers: Mapping[str, str]) -> bool:
+    """Whether a header vouches for the body, so that it must not be changed."""
     return bool(_SIGNED.search(headers.get("authorization", ""))) or any(name in headers for name in _BODY_DIGESTS)
 
 
 def continues_thread(fields: Json) -> bool:
+    """Whether the request holds only what is new in an Anthropic message thread."""
     return isinstance(thread := fields.get("thread"), dict) and thread.get("type") == "continue"
 
 
 def declared_window(headers: Mapping[str, str]) -> int | None:
+    """The window that the client asks for by a header, if it does."""
     return _LONG_CONTEXT if "context-1m" in headers.get("anthropic-beta", "") else None

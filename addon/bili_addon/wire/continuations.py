@@ -23,16 +23,20 @@ class Progress:
 
 
 class Continuations:
+    """Remembers how far each unfinished reply had come."""
+
     def __init__(self) -> None:
         self._waiting: TTLCache[tuple[bytes, str], Progress] = TTLCache(_MOST_REMEMBERED, _LONGEST_SECONDS)
 
     def note(self, request: Request, extras: Extras, visible: list[Part], body: Any) -> None:
+        """Remember this reply if it is unfinished."""
         token, begun = request.wire.unfinished(body)
         if token:
             extras = replace(extras, resumed_after=len(extras.rounds))
             self._waiting[_key(request, token)] = Progress(extras, tuple(visible), tuple(begun))
 
     def resumed_by(self, request: Request) -> Progress:
+        """The progress of the reply that a request resumes. None has been made if it resumes none."""
         return self._waiting.get(_key(request, request.envelope.continuation)) or Progress()
 
 

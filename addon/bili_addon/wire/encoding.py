@@ -17,11 +17,13 @@ _MOST_KEPT_UNMEASURED = 32 * 1024 * 1024
 
 
 class TooLarge(Exception):
+    """A body that inflates to more than the limit."""
+
     pass
 
 
 def decoded(body: bytes, encoding: str, limit: int) -> bytes:
-    """A large body is measured before it is kept, so that refusing one takes little memory."""
+    """The inflated body. A large one is measured before it is kept, so that refusing it takes little memory."""
     pieces, size = [], 0
     try:
         for piece in _inflated(body, encoding):
@@ -35,6 +37,7 @@ def decoded(body: bytes, encoding: str, limit: int) -> bytes:
 
 
 def encoded(body: bytes, encoding: str) -> bytes:
+    """The body compressed as the client had it, at the fastest level."""
     match encoding:
         case "zstd":
             return zstandard.compress(body, 1)
@@ -46,6 +49,7 @@ def encoded(body: bytes, encoding: str) -> bytes:
 
 
 def _inflated(body: bytes, encoding: str) -> Iterator[bytes]:
+    """The inflated body, in pieces of a bounded size."""
     match encoding:
         case "zstd":
             frames = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True)

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from bili_addon.fold.history import Json, Kind, Media, Part
+from bili_addon.wire import marks
 from bili_addon.wire.base import Usage
-from bili_addon.wire.media import Tariff, media
-from bili_addon.wire.parts import blocks_of, cache_marks, opaque, ran_server_tools, text_block, tokens, user_part
+from bili_addon.wire.media import Tariff, encrypted, media
+from bili_addon.wire.parts import blocks_of, opaque, ran_server_tools, text_block, tokens, user_part
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _WRITTEN = ("cache_write_tokens", "cache_creation_input_tokens")  # OpenAI's name, and Qwen's
@@ -14,6 +15,7 @@ _TARIFF = Tariff(patch=29, largest_image=12_000, page=2000)  # 1.2 tokens a 32-p
 
 
 def read_content(role: str, content: Any) -> Iterator[tuple[int, Part]]:
+    """The parts of a message's content, each with its place."""
     for place, item in enumerate(blocks_of(content)):
         if item["type"] not in _TEXT_TYPES:
             found = _media(item)
@@ -25,23 +27,31 @@ def read_content(role: str, content: Any) -> Iterator[tuple[int, Part]]:
 
 
 def read_result(call_id: str, content: Any) -> Part:
+    """A tool's result, from its content."""
     items = [(item, _media(item)) for item in blocks_of(content)]
     texts = [item["text"] if item["type"] in _TEXT_TYPES else opaque(item).text for item, found in items if not found]
     return Part(Kind.RESULT, "\n".join(texts), str(call_id), media=tuple(found for _, found in items if found))
 
 
+def media_in(content: Any) -> tuple[Media, ...]:
+    """The images, files, recordings and ciphertext among these content parts."""
+    return tuple(filter(None, map(_media, blocks_of(content))))
+
+
 def replace_content(message: Json, place: int, text: str, text_type: str) -> None:
+    """Put text in place of one content part."""
     if isinstance(message["content"], str):
         message["content"] = text
     elif message["content"][place]["type"] in _TEXT_TYPES:
         message["content"][place]["text"] = text
     else:
-        message["content"][place] = text_block(text, text_type) | cache_marks([message["content"][place]])
+        message["content"][place] = text_block(text, text_type) | marks.on([message["content"][place]])
 
 
 def replaced_result(content: Any, text: str, text_type: str) -> str | list[Json]:
-    marks = cache_marks(blocks_of(content))
-    return [text_block(text, text_type) | marks] if marks else text
+    """The text as a result's content, with the cache marks of the content that it replaces."""
+    kept = marks.on(blocks_of(content))
+    return [text_block(text, text_type) | kept] if kept else text
 
 
 def read_usage(usage: Json, prompt_key: str, output_key: str, summed: bool = False) -> Usage | None:
@@ -63,4 +73,8 @@ def _media(item: Json) -> Media | None:
         return media("image", image if isinstance(image, str) else image["url"], _TARIFF)
     if item["type"] in ("file", "input_file") and (data := item.get("file", item).get("file_data")):
         return media("application/pdf", data, _TARIFF)
+    if item["type"] == "input_audio" and (recording := item.get("input_audio") or item).get("data"):
+        return media(f"audio/{recording.get('format') or 'wav'}", recording["data"], _TARIFF)
+    if item["type"] == "encrypted_content":
+        return encrypted(item["encrypted_content"])
     return None

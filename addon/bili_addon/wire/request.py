@@ -9,6 +9,7 @@ from itertools import islice
 
 from bili_addon.fold.history import Json, byte_size, encode
 from bili_addon.fold.nesting import MAX_DEPTH, depth_of
+from bili_addon.wire import schemas
 from bili_addon.wire.base import MISSHAPEN, TooDeep, Unreadable, Wire, dump
 from bili_addon.wire.parts import tokens
 from bili_addon.wire.scan import array_starts
@@ -21,7 +22,7 @@ _MOST_FALSE_STARTS = 16
 
 
 class Envelope:
-    """Most clients send the same one with every call, so what is worked out from it is kept with it."""
+    """All of a request but its messages. Most clients repeat it, so what is worked out from it is kept with it."""
 
     def __init__(self, wire: Wire, raw: bytes) -> None:
         self.wire, self.raw = wire, raw
@@ -29,32 +30,38 @@ class Envelope:
         self.depth = depth_of(self.fields)
         self.written_for: object = None
         self.written = b""
+        self.savings: dict[str, int] = {}  # of its tools, by being dormant
 
     @cached_property
     def definitions(self) -> list[Json]:
+        """The list of tools, as the client wrote it."""
         return self.wire.inner(self.fields).get("tools") or []
 
     @cached_property
     def tools(self) -> dict[str, Json]:
+        """The tools that the client runs, by name."""
         return self.wire.tools(self.definitions)
 
     @cached_property
     def fixed_sizes(self) -> dict[str, int]:
+        """The size in bytes of the system prompt, and of each tool."""
         return {name: byte_size(text) for name, text in self._fixed.items()}
 
     @cached_property
     def digest(self) -> int:
+        """A checksum of the system prompt and the tools."""
         return zlib.crc32(encode("".join(self._fixed.values())))
 
     @cached_property
     def output_limit(self) -> int:
+        """The most tokens that the client allows the reply; 0 if it does not say."""
         holder = self.wire.limit_holder(self.fields)
         return next(filter(None, (tokens(holder, key) for key in self.wire.limit_keys)), 0)
 
     @cached_property
     def continuation(self) -> str:
-        key = self.wire.continuation_key
-        return key and str(self.wire.inner(self.fields).get(key) or "")
+        """The one-use token with which the request resumes or retries another, if it has one."""
+        return self.wire.one_use_token(self.fields)
 
     @cached_property
     def _fixed(self) -> dict[str, str]:
@@ -63,7 +70,10 @@ class Envelope:
 
 
 class Request:
-    """Raises `Unreadable` or `TooDeep`. The work on `earlier` requests is reused where the bytes are the same."""
+    """A request, read as far as is needed. Raises `Unreadable` or `TooDeep`.
+
+    The work on `earlier` requests is reused where the bytes are the same.
+    """
 
     history: Transcript
 
@@ -86,16 +96,57 @@ class Request:
 
     @property
     def nbytes(self) -> int:
-        """As the client sent it."""
+        """Its size as the client sent it."""
         return self.fixed_bytes + self.history.spans[-1].nbytes
 
     @property
     def room_for_tools(self) -> int | None:
-        """A client that is over the usual limit has a provider with none."""
+        """How many tools may be added; None for any number. A client over the usual limit has a host with none."""
         most, used = self.wire.most_tools, len(self.envelope.definitions)
         return most - used if most and used <= most else None
 
+    @cached_property
+    def plain_functions(self) -> dict[str, Json]:
+        """The definitions of the client's tools that could be dormant, by name."""
+        return self.wire.plain_functions(self.envelope.definitions + self._opening_tools)
+
+    @property
+    def opening_declares_tools(self) -> bool:
+        """Whether the client declares tools among its first messages."""
+        return bool(self._opening_tools)
+
+    def tool_sizes(self) -> dict[str, int]:
+        """The size in bytes of each tool that the model is shown. Deferred ones are not."""
+        known = self.envelope.fixed_sizes
+        return {
+            name: known.get(f"tool {name}") or byte_size(json.dumps(tool, ensure_ascii=False))
+            for name, tool in self.tools.items()
+            if tool and not tool.get("defer_loading")
+        }
+
+    def dormant_among(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Those of a view's dormant tools that this request declares and does not force."""
+        if not names:
+            return ()
+        forced = self.wire.forced_tools(self.envelope.fields)
+        return tuple(name for name in names if name in self.plain_functions and name not in forced)
+
+    def fixed_sizes(self, dormant: Sequence[str]) -> dict[str, int]:
+        """The size in bytes of the system prompt and of each tool in the envelope, with these tools dormant."""
+        sizes = dict(self.envelope.fixed_sizes)
+        for name in self.envelope.tools.keys() & self.dormant_among(dormant):
+            sizes[f"tool {name}"] -= self.dormant_saving(name)
+        return sizes
+
+    def dormant_saving(self, name: str) -> int:
+        """By how many bytes one of the `plain_functions` is smaller when it is dormant."""
+        known = self.envelope.savings if name in self.envelope.tools else {}
+        if name not in known:
+            known[name] = schemas.dormant_saving(self.plain_functions[name])
+        return known[name]
+
     def _check(self) -> None:
+        """Refuse what cannot be folded, and find the tools."""
         fields = self.envelope.fields
         around_messages = 2 if self.wire.inner(fields) is fields else 3
         if max(self.envelope.depth, around_messages + self.history.depth) > MAX_DEPTH:
@@ -103,8 +154,10 @@ class Request:
         if obstacle := self.wire.obstacle(fields):
             raise Unreadable(obstacle)
         self.tools = self.envelope.tools
+        self._opening_tools: list[Json] = []
         if any(part.tool == "additional_tools" for part in self.history[0].parts):
-            self.tools = self.tools | self.wire.tools(self.wire.opening_tools(self.history.messages(0)) or [])
+            self._opening_tools = self.wire.opening_tools(self.history.messages(0)) or []
+            self.tools = self.tools | self.wire.tools(self._opening_tools)
         if not self.tools:
             self.history.declare_no_tools()
         self.fixed_bytes = sum(self.envelope.fixed_sizes.values())

@@ -13,7 +13,7 @@ _FIRST_WINDOW = 256 * 1024
 
 
 def array_starts(body: bytes, key: str) -> Iterator[int]:
-    """Where an array under this key may begin. Inside a string a quote is escaped, so these are keys, at some depth."""
+    """Where an array under this key may begin, at any depth. No string matches, since its quotes are escaped."""
     return (found.end() for found in re.finditer(rb'"%s"\s*:\s*\[[ \t\r\n]*' % key.encode(), body))
 
 

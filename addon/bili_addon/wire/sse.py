@@ -12,21 +12,28 @@ _BLANK_LINE = re.compile(rb"\n\r?\n")
 
 
 class EventTooLarge(Exception):
+    """An event larger than `MAX_EVENT_BYTES`."""
+
     pass
 
 
 @dataclass(slots=True)
 class Event:
+    """One event, as it came and as parsed."""
+
     raw: bytes
     payload: bytes
     data: Json  # empty for a comment, or a payload that is no JSON object
 
 
 class Decoder:
+    """Splits a stream's chunks into events."""
+
     def __init__(self) -> None:
         self._buffer = bytearray()
 
     def feed(self, chunk: bytes) -> list[Event]:
+        """The events that this chunk completes."""
         searched = max(len(self._buffer) - 2, 0)
         self._buffer += chunk
         events, start = [], 0
@@ -39,17 +46,19 @@ class Decoder:
         return events
 
     def close(self) -> list[Event]:
-        """A last event may lack its blank line. Half of one is dropped."""
+        """The last event, if it lacks only its blank line. Half of one is dropped."""
         last = _event(bytes(self._buffer).rstrip() + b"\n\n")
         return [last] if last.data or last.payload == b"[DONE]" else []
 
 
 def frame(data: Json, named: bool = False) -> bytes:
+    """An event with this data. A named one has its type on an `event:` line too."""
     name = f"event: {data['type']}\n" if named else ""
     return f"{name}data: {json.dumps(data, separators=(',', ':'))}\n\n".encode()
 
 
 def holds_an_event(data: bytes) -> bool:
+    """Whether these bytes hold more than comments."""
     return data.startswith(b"data:") or b"\ndata:" in data
 
 

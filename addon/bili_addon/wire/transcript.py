@@ -19,7 +19,7 @@ class Lengthy(Exception):
 
 
 class Span(NamedTuple):
-    """A turn. Places count from the start of the array, and the rest is cumulative."""
+    """Where a turn's bytes are, counted from the start of the array, with the hashes and totals up to its end."""
 
     start: int
     end: int
@@ -34,12 +34,16 @@ _ORIGIN = Span(0, 0, b"", b"", 0, 0)
 
 @dataclass
 class Parsed:
+    """A turn that has been read, and how it was last written."""
+
     turn: Turn
     rendered_for: object = None
     rendered: bytes = b""
 
 
 class Transcript:
+    """The turns of one request. They are parsed on demand."""
+
     def __init__(self, wire: Wire, body: bytes, start: int, earlier: Iterable["Transcript"], most_new: int) -> None:
         self.wire, self.body, self.start = wire, body, start
         matches = ((self._shared(other), other) for other in earlier)
@@ -66,6 +70,7 @@ class Transcript:
         return (self._parsed.get(index) or self.parsed(index)).turn
 
     def ref_at(self, index: int) -> int:
+        """The first ref of a turn; one past the last turn, the next free ref."""
         return self.base_ref + (self.spans[index - 1].refs if index else 0)
 
     def bytes_before(self, index: int) -> int:
@@ -73,15 +78,17 @@ class Transcript:
         return self.spans[index - 1].nbytes if index else 0
 
     def parsed(self, index: int) -> Parsed:
+        """A turn, read now if it has not been."""
         return self._parsed.get(index) or self._parse(index, self.raw(index))[0]
 
     def raw(self, index: int) -> memoryview:
+        """A turn's messages as the client's own bytes."""
         span = self.spans[index]
         return memoryview(self.body)[self.start + span.start : self.start + span.end]
 
     def messages(self, index: int) -> list[Json]:
-        """A fresh copy, to edit."""
-        return _loaded(self.raw(index))
+        """A fresh copy of a turn's messages, to edit."""
+        return loaded(self.raw(index))
 
     def continues(self, other: "Transcript") -> bool:
         """Whether the other holds nothing, but for its last turn, that this one lacks."""
@@ -89,6 +96,7 @@ class Transcript:
         return last < len(self) and self.spans[last].outline == other.spans[last].outline
 
     def number_from(self, base_ref: int) -> None:
+        """Give out refs from this one on."""
         if base_ref != self.base_ref:
             self.base_ref, self._parsed = base_ref, {}
 
@@ -100,6 +108,7 @@ class Transcript:
                 parsed.turn.has_tools = False
 
     def forget_all_but(self, indexes: Iterable[int]) -> None:
+        """Free the memory of the other turns."""
         self._parsed = {index: parsed for index in indexes if (parsed := self._parsed.get(index))}
 
     def _shared(self, other: "Transcript") -> int:
@@ -116,9 +125,11 @@ class Transcript:
         return low
 
     def _begins_turn(self, place: int) -> bool:
+        """Whether the message at this place is the model's."""
         return self.wire.side(next(iter(Elements(self.body, self.start + place)))[0]) is Side.MODEL
 
     def _scan(self, place: int) -> int:
+        """Split the messages from this place on into turns. Returns where the array ends."""
         elements = Elements(self.body, self.start + place)
         first = last = self.start + place
         answered = False  # a message from the user's side has come since the turn began
@@ -135,6 +146,7 @@ class Transcript:
         return elements.end
 
     def _add(self, start: int, end: int) -> None:
+        """Add the turn that these bytes of the body hold."""
         before = self.spans[-1] if self.spans else _ORIGIN
         parsed, next_ref = self._parse(len(self.spans), memoryview(self.body)[start:end])
         # Some clients rewrite the opening on resume, so the outline of the rest does not depend on it.
@@ -143,7 +155,8 @@ class Transcript:
         self.spans.append(Span(start - self.start, end - self.start, *digests, *totals))
 
     def _parse(self, index: int, raw: memoryview) -> tuple[Parsed, int]:
-        messages = _loaded(raw)
+        """Read a turn. Returns it with the next free ref."""
+        messages = loaded(raw)
         parts = list(self.wire.parts(messages))
         if self.wire.spans_turns(messages):
             for part in parts:
@@ -156,6 +169,7 @@ class Transcript:
         return parsed, next_ref
 
 
-def _loaded(raw: memoryview) -> list[Json]:
+def loaded(raw: bytes | memoryview) -> list[Json]:
+    """The messages in a stretch of a JSON array."""
     messages: list[Json] = json.loads(b"".join((b"[", raw, b"]")))
     return messages

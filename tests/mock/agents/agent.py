@@ -74,10 +74,13 @@ class Agent:
         system="You are a careful coding agent.",
         on_text=lambda delta: None,
         headers=None,
+        more_tools=(),
+        fields=None,
     ):
         self.url, self.model = (url or self.origin).rstrip("/"), model or self.model
         self.tools, self.stream, self.session, self.system, self.on_text = tools, stream, session, system, on_text
         self.headers = headers or {}
+        self.more_tools, self.fields = more_tools, fields or {}
         self.history, self.turns = [], []
         self._told, self._stepped = [], []  # (messages, turns) before each user message, and before each step
         trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -137,10 +140,13 @@ class Agent:
         self._stepped = self._stepped[:turns]
 
     def declarations(self, schema_key, **fields):
-        return [
-            {"name": name, "description": f"The {name} tool.", schema_key: {"type": "object", "properties": schema}}
-            | fields
+        usual = [
+            {"name": name, "description": f"The {name} tool.", "parameters": {"type": "object", "properties": schema}}
             for name, schema in (PARAMETERS if self.tools else {}).items()
+        ]
+        return [
+            {schema_key if key == "parameters" else key: value for key, value in tool.items()} | fields
+            for tool in (*usual, *self.more_tools)
         ]
 
     def headers_with(self, session_header):

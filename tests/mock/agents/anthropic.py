@@ -12,7 +12,7 @@ from tests.mock.reply import Call
 class AnthropicAgent(Agent):
     origin, model = "https://api.anthropic.com", "claude-sonnet-5-5"
     MARK: ClassVar = {"cache_control": {"type": "ephemeral"}}
-    KEPT: ClassVar = {"type", "text", "thinking", "signature", "data", "id", "name", "input"}
+    KEPT: ClassVar = {"type", "text", "thinking", "signature", "data", "id", "name", "input", "tool_use_id", "content"}
 
     def connect(self, http):
         return anthropic.Anthropic(api_key=KEY, base_url=self.url, http_client=http, max_retries=0)
@@ -29,7 +29,7 @@ class AnthropicAgent(Agent):
             "thinking": {"type": "adaptive"},
             "system": [{"type": "text", "text": self.system, **self.MARK}],
             "messages": [],
-            "extra_body": present(messages=[*earlier, marked], tools=self.declarations("input_schema")),
+            "extra_body": present(messages=[*earlier, marked], tools=self.declarations("input_schema")) | self.fields,
             "extra_headers": self.headers_with("X-Claude-Code-Session-Id"),
         }
         if self.stream:

@@ -22,7 +22,7 @@ class GeminiAgent(Agent):
         config = {
             "system_instruction": self.system,
             "automatic_function_calling": {"disable": True},
-            "http_options": {"extra_body": body, "headers": self.headers_with("x-opencode-session-id")},
+            "http_options": {"extra_body": body | self.fields, "headers": self.headers_with("x-opencode-session-id")},
         }
         request, models = {"model": self.model, "contents": "replaced", "config": config}, self.sdk.models
         parts, used, finish = [], None, None

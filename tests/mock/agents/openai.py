@@ -35,7 +35,7 @@ class ChatAgent(OpenAIAgent):
     def ask(self):
         tools = [{"type": "function", "function": function} for function in self.declarations("parameters")]
         messages = [{"role": "system", "content": self.system}, *self.history]
-        body = present(messages=messages, tools=tools, prompt_cache_key=self.session)
+        body = present(messages=messages, tools=tools, prompt_cache_key=self.session) | self.fields
         headers = {"User-Agent": "kimi-code-cli/2.11.1"} | self.headers  # one that means its session by the cache key
         request = {"model": self.model, "messages": [], "extra_body": body, "extra_headers": headers}
         if self.stream:
@@ -87,7 +87,8 @@ class ResponsesAgent(OpenAIAgent):
                 input=self.history,
                 tools=self.declarations("parameters", type="function"),
                 prompt_cache_key=self.session,
-            ),
+            )
+            | self.fields,
             "extra_headers": self.headers_with("thread-id"),
         }
         response = self._assemble(request) if self.stream else self.sdk.responses.create(**request)

@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from bili_addon.fold.history import Json, Kind, Part
 from bili_addon.fold.view import Tool
-from bili_addon.wire.anthropic import replies
+from bili_addon.wire import marks
+from bili_addon.wire.anthropic import citations, replies
 from bili_addon.wire.anthropic.stream import AnthropicSplicer
-from bili_addon.wire.base import Side, Wire, dump
-from bili_addon.wire.media import Tariff, is_remote, media
+from bili_addon.wire.base import Head, Side, Wire, dump
+from bili_addon.wire.media import Tariff, is_remote, is_visual, media
 from bili_addon.wire.parts import (
     blocks_of,
-    cache_marks,
     call_part,
     declarations,
+    extended,
     opaque,
     text_block,
     tokens,
@@ -34,29 +35,24 @@ THREADS_DECLINED = {
 
 _THINKING = ("thinking", "redacted_thinking")
 _STATEFUL = ("tool_addition", "tool_removal", "tool_search_tool_result", "compaction", "container_upload")
-_VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d+)(?:[.-](\d)(?!\d))?")
-_FIRST_BINDING_VERSION = (5, 1)
-_MOST_CACHE_MARKS = 4
-_MARK = re.compile(rb'"cache_control"\s*:\s*\{')
-_HOUR_MARK = re.compile(_MARK.pattern + rb'[^{}]*"1h"')
+_ALONE_IN_A_RESULT = ("tool_reference", "search_result")  # no text may stand beside these
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 _TARIFF = Tariff(patch=28, largest_image=4784, page=2000)
 
 
 class Anthropic(Wire):
+    """Anthropic Messages."""
+
     name = "anthropic"
     paths = re.compile(r"/messages(/count_tokens)?$|/anthropic/models/.*[rR]awPredict$")
     history_key = "messages"
     limit_keys = ("max_tokens",)
+    answer_fields = ("output_config.format", "output_format", "stop_sequences", "safeguards")
     reserves_output = False
+    can_bind_thinking = has_marks = always_marks = True
     reply = staticmethod(replies.read)
     merged = staticmethod(replies.merged)
     splicer = AnthropicSplicer
-
-    def binds_thinking(self, model: str) -> bool:
-        if version := _VERSION.search(model):
-            return (int(version[1]), int(version[2] or 0)) >= _FIRST_BINDING_VERSION
-        return "claude" in model
 
     def least_output(self, envelope: Json) -> int:
         return tokens(envelope.get("thinking") or {}, "budget_tokens")
@@ -64,24 +60,20 @@ class Anthropic(Wire):
     def forbid_tools(self, envelope: Json) -> None:
         envelope["tool_choice"] = {"type": "none"}
 
-    def cache_seconds(self, body: bytes) -> int:
-        return 3600 if _HOUR_MARK.search(body) else 300
-
     def detach(self, envelope: Json) -> None:
         envelope.pop("thread", None)
 
-    def cache_mark(self, envelope: Json, written: bytes, opening: bytes, rest: bytes) -> Json | None:
-        if not 0 < sum(len(_MARK.findall(piece)) for piece in (written, opening, rest)) < _MOST_CACHE_MARKS:
-            return None
-        # No mark may be shorter-lived than one after it. The automatic mark comes last of all.
-        if _HOUR_MARK.search(rest + dump(cache_marks([envelope]))):
-            return {"type": "ephemeral", "ttl": "1h"}
-        return None if _HOUR_MARK.search(opening) else {"type": "ephemeral"}
+    def one_use_token(self, envelope: Json) -> str:
+        return str(envelope.get("fallback_credit_token") or (envelope.get("resumption") or {}).get("token") or "")
 
-    def move_mark(self, source: list[Json], target: list[Json]) -> None:
-        mark = cache_marks(block for message in source for block in _blocks(message))
-        for block in _user_blocks(target)[-1:]:
-            block |= mark | cache_marks([block])
+    def drop_token(self, envelope: Json) -> None:
+        envelope.pop("fallback_credit_token", None)
+        (envelope.get("resumption") or {}).pop("token", None)
+
+    def after_tools_changed(self, envelope: Json) -> None:
+        """A mark with a global scope is refused behind tools that not all of Claude Code's users have."""
+        for block in (*blocks_of(envelope.get("system")), *envelope["tools"]):
+            (block.get("cache_control") or {}).pop("scope", None)
 
     def side(self, message: Json) -> Side:
         if any(block.get("type") == "compaction" and block.get("content") for block in _blocks(message)):
@@ -124,9 +116,9 @@ class Anthropic(Wire):
         if part.kind is Kind.CALL:
             blocks[place]["input"] = json.loads(text)
         elif part.kind is Kind.RESULT:
-            blocks[place] |= cache_marks(_blocks(blocks[place])) | {"content": text}
+            blocks[place] |= marks.on(_blocks(blocks[place])) | {"content": text}
         else:
-            blocks[place] = text_block(text) | cache_marks([blocks[place]])
+            blocks[place] = text_block(text) | marks.on([blocks[place]])
 
     def without_thinking(self, messages: list[Json]) -> list[Json]:
         for message in messages:
@@ -137,12 +129,28 @@ class Anthropic(Wire):
     def add_request(self, messages: list[Json], text: str) -> None:
         _user_blocks(messages).append(text_block(text))
 
-    def add_head(self, opening: list[Json], head: list[str], desk: list[str], cache_mark: Json | None) -> None:
+    def extend_result(self, messages: list[Json], text: str) -> bool:
+        blocks = _user_blocks(messages)
+        if not blocks or blocks[-1]["type"] != "tool_result":
+            return False
+        if any(block["type"] in _ALONE_IN_A_RESULT for block in _blocks(blocks[-1])):
+            return False
+        blocks[-1]["content"] = extended(blocks[-1].get("content"), text)
+        return True
+
+    def add_head(self, opening: list[Json], head: Head) -> None:
         blocks = _user_blocks(opening)
-        blocks += map(text_block, head)
-        if cache_mark and blocks and not cache_marks(blocks[-1:]):
-            blocks[-1]["cache_control"] = cache_mark
-        blocks += map(text_block, desk)
+        blocks += map(text_block, head.lasting)
+        if head.mark and blocks and not marks.on(blocks[-1:]):
+            blocks[-1] |= head.mark
+        blocks += map(text_block, head.passing)
+
+    def mended_after_fold(self, messages: bytes) -> bytes:
+        if not citations.may_cite(messages):
+            return messages
+        parsed = json.loads(b"[%s]" % messages)
+        citations.repoint(parsed)
+        return dump(parsed)[1:-1]
 
     def with_answers(
         self, reply: list[Json], answers: Sequence[Part], following: list[Json], echo: list[Json]
@@ -168,8 +176,17 @@ class Anthropic(Wire):
             tool.get("name", ""): {} if tool.get("defer_loading") else without(tool, "cache_control") for tool in own
         }
 
-    def add_tools(self, definitions: list[Json], tools: Mapping[str, Tool]) -> list[Json]:
+    def plain_functions(self, definitions: list[Json]) -> dict[str, Json]:
+        return {tool["name"]: tool for tool in definitions if _is_plain(tool)}
+
+    def add_tools(self, definitions: list[Json], tools: Mapping[str, Tool], match_strict: bool = False) -> list[Json]:
         return definitions + declarations(tools, "input_schema")
+
+
+def _is_plain(tool: Json) -> bool:
+    """Whether a tool is declared in full, and is called by the model itself rather than by its code."""
+    direct = (tool.get("allowed_callers") or ["direct"]) == ["direct"]
+    return "input_schema" in tool and direct and not tool.get("defer_loading")
 
 
 def _blocks(message: Json) -> list[Json]:
@@ -177,7 +194,7 @@ def _blocks(message: Json) -> list[Json]:
 
 
 def _user_blocks(messages: list[Json]) -> list[Json]:
-    """Those of the last user message, since none may follow a system message. A turn with none takes no text."""
+    """The blocks of the last user message, to edit. No other may follow a system message, so text goes there."""
     for message in reversed(messages):
         if message["role"] == "user":
             blocks = message["content"] = _blocks(message)
@@ -186,7 +203,7 @@ def _user_blocks(messages: list[Json]) -> list[Json]:
 
 
 def _unresolved(blocks: list[Json]) -> set[str]:
-    """The provider's own calls that have no result here, and those that are named here but made elsewhere."""
+    """The ids of the provider's own calls that have only their call, or only their result, among these blocks."""
     made = {block["id"] for block in blocks if block["type"] in _SERVER_CALLS}
     answered = {block["tool_use_id"] for block in blocks if block["type"].endswith("_tool_result")}
     callers = {block["caller"]["tool_id"] for block in blocks if "tool_id" in (block.get("caller") or ())}
@@ -194,6 +211,7 @@ def _unresolved(blocks: list[Json]) -> set[str]:
 
 
 def _gathered(kind: Kind, blocks: list[Json]) -> Part:
+    """One part with all the text and media of these blocks."""
     texts, found = [], []
     for block in blocks:
         source = block.get("source") if block["type"] in ("image", "document") else None
@@ -217,8 +235,9 @@ def _result(block: Json) -> Part:
 
 
 def _answer(answer: Part) -> Json:
+    """One of our answers as a `tool_result` block."""
     content = [text_block(answer.text)] if answer.text.strip() else []  # a blank text block is refused
-    for item in answer.media:
+    for item in filter(is_visual, answer.media):
         source = {"type": "base64", "media_type": item.mime, "data": item.data}
         kind = "image" if item.mime.startswith("image") else "document"
         content.append({"type": kind, "source": {"type": "url", "url": item.data} if is_remote(item) else source})

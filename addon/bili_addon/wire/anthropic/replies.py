@@ -13,22 +13,26 @@ _WHOLE_STOPS = ("end_turn", "tool_use", "stop_sequence", None)
 
 
 def read(body: Json) -> Reply:
+    """The reply in a whole body."""
     blocks = [block for block in body["content"] if block["type"] != "text" or block["text"].strip()]
     messages = [{"role": "assistant", "content": blocks}] if blocks else []
     return Reply(messages, _usage(body), body.get("stop_reason") not in _WHOLE_STOPS, str(body.get("model") or ""))
 
 
 def merged(bodies: list[Json], ours: Collection[str]) -> Json:
-    content = [block for body in bodies for block in body["content"] if not is_ours(block, ours)]
+    """The client's reply: all rounds' texts, and the last round's calls to other tools than `ours`."""
+    content = [block for body in bodies[:-1] for block in body["content"] if block.get("type") != "tool_use"]
+    content += [block for block in bodies[-1]["content"] if not is_ours(block, ours)]
     return bodies[-1] | {"content": content, "stop_reason": stop_reason(bodies[-1], ours)}
 
 
 def is_ours(block: Json, ours: Collection[str]) -> bool:
+    """Whether a block is a call to one of these tools."""
     return block.get("type") == "tool_use" and str(block.get("name")) in ours
 
 
 def stop_reason(body: Json, ours: Collection[str]) -> str | None:
-    """As it would have been without the calls to our tools."""
+    """The stop reason as it would have been without the calls to our tools."""
     called = any(block.get("type") == "tool_use" and not is_ours(block, ours) for block in body["content"])
     reason: str | None = body.get("stop_reason")
     return "end_turn" if reason == "tool_use" and not called else reason

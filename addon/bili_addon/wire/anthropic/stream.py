@@ -4,12 +4,14 @@ from collections.abc import Collection
 
 from bili_addon.fold.history import Json
 from bili_addon.wire.anthropic.replies import INPUT_COUNTS, is_ours, stop_reason
-from bili_addon.wire.base import Numbering, Splicer
 from bili_addon.wire.parts import json_object, without
+from bili_addon.wire.splicing import Numbering, Splicer
 from bili_addon.wire.sse import Event, frame
 
 
 class AnthropicSplicer(Splicer):
+    """Gives the client one `message_start`, blocks that are numbered without gaps, and the last round's usage."""
+
     def __init__(self, ours: Collection[str]) -> None:
         self._numbering = Numbering()
         super().__init__(ours)
@@ -73,11 +75,12 @@ class AnthropicSplicer(Splicer):
         return frame({"type": "ping"}, named=True)
 
     def _count(self, usage: Json) -> None:
-        """Later counts replace earlier ones, but some gateways end on zeros for a prompt that they gave at first."""
+        """Take in a usage report. Later counts win, but some gateways end on zeros for a prompt given before."""
         counts = usage if any(usage.get(key) for key in INPUT_COUNTS) else without(usage, *INPUT_COUNTS)
         self._usage |= {key: value for key, value in counts.items() if value is not None}
 
     def _start(self, event: Event) -> bytes:
+        """Begin a block."""
         index, block = event.data["index"], event.data["content_block"]
         self._blocks[index], self._pieces[index] = dict(block), {}
         self.hid |= is_ours(block, self.ours)
@@ -85,6 +88,7 @@ class AnthropicSplicer(Splicer):
         return self._renumbered(event)
 
     def _extend(self, index: int, delta: Json) -> None:
+        """Add a delta to a block."""
         block = self._blocks[index]
         for key, value in delta.items():
             if key in ("text", "thinking", "partial_json"):
@@ -96,6 +100,7 @@ class AnthropicSplicer(Splicer):
                 block[key] = value
 
     def _whole(self, index: int) -> Json:
+        """A block with all its deltas. The input of a call that was cut off stays text."""
         block = dict(self._blocks[index])
         for key, pieces in self._pieces[index].items():
             if key != "partial_json":
@@ -105,6 +110,7 @@ class AnthropicSplicer(Splicer):
         return block
 
     def _renumbered(self, event: Event) -> bytes:
+        """A block's event under the index that the client knows. Nothing for a hidden block."""
         shown = self._numbering.shown_as[event.data["index"]]
         if shown == event.data["index"]:
             return event.raw

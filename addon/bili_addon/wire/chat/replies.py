@@ -12,6 +12,7 @@ REASONING = ("reasoning_content", "reasoning", "reasoning_text")
 
 
 def read(body: Json) -> Reply:
+    """The reply in a whole body."""
     choice = body["choices"][0]
     message = {key: value for key, value in choice["message"].items() if value not in (None, [])}
     usage = read_usage(body.get("usage") or choice.get("usage") or {}, "prompt_tokens", "completion_tokens")
@@ -23,6 +24,7 @@ def read(body: Json) -> Reply:
 
 
 def merged(bodies: list[Json], ours: Collection[str]) -> Json:
+    """The client's reply: all rounds' texts, and the last round's calls to other tools than `ours`."""
     choice = bodies[-1]["choices"][0]
     message = without(choice["message"], "tool_calls")
     for key in ("content", *REASONING):
@@ -35,22 +37,27 @@ def merged(bodies: list[Json], ours: Collection[str]) -> Json:
 
 
 def function_of(holder: Json) -> Json:
+    """The function inside a tool or a call."""
     function: Json = holder.get("function") or holder.get("custom") or {}
     return function
 
 
 def signature_after(first_call: Json) -> Json:
-    """Gemini signs only the first of parallel calls. If that was ours, the client's is first once a fold drops it."""
+    """Fields for the client's first call, given the model's first.
+
+    Gemini signs only the first of parallel calls. If that was ours, the client's is first once a fold drops it.
+    """
     signed = "google" in (first_call.get("extra_content") or ())
     return {"extra_content": {"google": {"thought_signature": NO_SIGNATURE}}} if signed else {}
 
 
 def finish_reason(reason: str | None, called: bool) -> str | None:
-    """As it would have been without the calls to our tools."""
+    """The finish reason as it would have been without the calls to our tools."""
     return "stop" if reason == "tool_calls" and not called else reason
 
 
 def _joined(values: list[Any]) -> str | list[Json]:
+    """The rounds' contents as one."""
     if not all(isinstance(value, str) for value in values):
         return [block for value in values for block in blocks_of(value)]
     return "".join(paragraph_break(before) + text for before, text in zip(["", *values], values, strict=False))

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from bili_addon.fold.history import Json
-from bili_addon.wire.base import Splicer
 from bili_addon.wire.chat.replies import REASONING, finish_reason, function_of, signature_after
 from bili_addon.wire.parts import paragraph_break, without
+from bili_addon.wire.splicing import Splicer
 from bili_addon.wire.sse import Event, frame
 
 _TEXTS = ("content", "refusal", *REASONING)
@@ -17,6 +17,8 @@ _DETAIL_TEXTS = ("text", "summary")
 
 @dataclass
 class _Call:
+    """A tool call that arrives in pieces."""
+
     fields: Json = field(default_factory=dict)
     name: str = ""
     arguments: list[str] = field(default_factory=list)
@@ -24,6 +26,7 @@ class _Call:
     shown_as: int = 0
 
     def extend(self, piece: Json) -> None:
+        """Add a piece."""
         function = function_of(piece)
         self.fields |= {key: value for key, value in without(piece, "index").items() if value}
         if (name := function.get("name") or "") != self.name:  # some servers repeat it in every piece
@@ -32,11 +35,14 @@ class _Call:
             self.arguments.append(arguments)
 
     def whole(self) -> Json:
+        """The call as an unstreamed reply has it."""
         kind, key = ("custom", "input") if "custom" in self.fields else ("function", "arguments")
         return {"type": kind} | self.fields | {kind: {"name": self.name, key: "".join(self.arguments)}}
 
 
 class ChatSplicer(Splicer):
+    """Gives the client one id, one role, calls that are numbered from 0, and one finish reason."""
+
     def __init__(self, ours: Collection[str]) -> None:
         self._first: Json = {}
         self._said = ""
@@ -94,9 +100,11 @@ class ChatSplicer(Splicer):
         return self._made({}) if self._first else b":\n\n"
 
     def _made(self, delta: Json) -> bytes:
+        """A chunk of our own with this delta."""
         return frame(self._first | {"choices": [{"index": 0, "delta": delta}]})
 
     def _chunk(self, event: Event) -> bytes:
+        """Take in a chunk that has a choice. Returns what the client may see of it."""
         data, choice = event.data, event.data["choices"][0]
         delta = choice.get("delta") or {}
         self._first = self._first or {key: data[key] for key in ("id", "object", "created", "model") if key in data}
@@ -114,6 +122,7 @@ class ChatSplicer(Splicer):
         return frame(self._restamped(data | {"choices": [visible], "usage": None})) if shown else b""
 
     def _shown(self, delta: Json) -> Json:
+        """Take in a delta. Returns what the client may see of it."""
         shown = dict(delta) if self.round == 1 else without(delta, "role")
         if (content := delta.get("content")) and isinstance(content, str):
             if self.round > 1 and not any(self._texts.get("content", ())):
@@ -133,6 +142,7 @@ class ChatSplicer(Splicer):
         return shown
 
     def _add_call(self, piece: Json) -> None:
+        """Add a piece to its call, or begin a call with it."""
         call = self._open.get(piece.get("index"))
         # Some servers give every call the same index, or none.
         if call is None or (piece.get("id") and piece["id"] != call.fields.get("id", piece["id"])):
@@ -142,6 +152,7 @@ class ChatSplicer(Splicer):
         self._unsent.append((call, piece))
 
     def _sendable(self) -> list[Json]:
+        """The waiting pieces of those calls that are now known to be the client's."""
         pieces: list[Json] = []
         waiting, self._unsent = self._unsent, []
         for call, piece in waiting:
@@ -158,15 +169,17 @@ class ChatSplicer(Splicer):
         return pieces
 
     def _is_named(self, call: _Call) -> bool:
+        """Whether enough of a call's name has come to tell whose it is."""
         settled = self.finished or bool(call.arguments) or call is not self._calls[-1]
         return settled or not any(name.startswith(call.name) for name in self.ours)
 
     def _restamped(self, data: Json) -> Json:
+        """A chunk under the first round's id."""
         return data | {"id": self._first["id"]} if "id" in self._first else data
 
 
 def _joined_details(pieces: list[Json]) -> list[Json]:
-    """Neighbours of one type and index are pieces of one text. Encrypted details come whole."""
+    """Reasoning details with their pieces joined: neighbours of one type and index. Encrypted ones come whole."""
     details: list[Json] = []
     for _, group in groupby(pieces, lambda piece: (piece.get("type"), piece.get("index"))):
         run = list(group)

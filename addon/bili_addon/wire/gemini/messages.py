@@ -11,20 +11,30 @@ from bili_addon.fold.view import Tool
 from bili_addon.wire.base import KEPT_BY_PROVIDER, SEVERAL_CHOICES, Side, Wire
 from bili_addon.wire.gemini import replies
 from bili_addon.wire.gemini.stream import GeminiSplicer
-from bili_addon.wire.media import Tariff, is_remote, media
+from bili_addon.wire.media import ENCRYPTED, Tariff, is_remote, media
 from bili_addon.wire.parts import NO_SIGNATURE, call_part, declarations, opaque, user_part, without
 
+_TOKEN = "continuationToken"
+_ANSWER_SETTINGS = (
+    "responseMimeType",
+    "responseSchema",
+    "responseJsonSchema",
+    "responseFormat",
+    "responseModalities",
+    "stopSequences",
+)
 _TARIFF = Tariff(patch=1, largest_image=1120, page=1000)  # an image costs the same at any size
 
 
 class Gemini(Wire):
+    """Gemini's generateContent."""
+
     name = "google"
     paths = re.compile(r":(streamGenerateContent|generateContent|countTokens)$")
     history_key = "contents"
     limit_keys = ("maxOutputTokens", "max_output_tokens")
     reserves_output = False
     gives_call_ids = False
-    continuation_key = "continuationToken"
     reply = staticmethod(replies.read)
     merged = staticmethod(replies.merged)
     splicer = GeminiSplicer
@@ -39,7 +49,7 @@ class Gemini(Wire):
     def unfinished(self, body: Any) -> tuple[str, list[Json]]:
         chunks = replies.chunks_of(body)
         for place in reversed(range(len(chunks))):
-            if token := replies.candidate(chunks[place]).get(self.continuation_key):
+            if token := replies.candidate(chunks[place]).get(_TOKEN):
                 parts = [part for chunk in chunks[: place + 1] for part in replies.parts_in(chunk)]
                 return token, [replies.with_parts({"candidates": [{"index": 0}]}, parts)]
         return "", []
@@ -60,6 +70,24 @@ class Gemini(Wire):
     def forces_a_tool(self, envelope: Json) -> bool:
         calling = self._calling(envelope)
         return str(calling.get("mode") or "").upper() in ("ANY", "NONE") or bool(_get(calling, "allowedFunctionNames"))
+
+    def forced_tools(self, envelope: Json) -> list[str]:
+        calling = self._calling(envelope)
+        return list(_get(calling, "allowedFunctionNames") or []) if str(calling.get("mode")).upper() == "ANY" else []
+
+    def one_use_token(self, envelope: Json) -> str:
+        return str(self.inner(envelope).get(_TOKEN) or "")
+
+    def drop_token(self, envelope: Json) -> None:
+        del self.inner(envelope)[_TOKEN]
+
+    def free_answer(self, envelope: Json) -> None:
+        settings, calling = self.limit_holder(envelope), self._calling(envelope)
+        for name in _ANSWER_SETTINGS:
+            settings.pop(_key(settings, name), None)
+        calling.pop(_key(calling, "allowedFunctionNames"), None)
+        if str(calling.get("mode")).upper() == "NONE":
+            calling["mode"] = "AUTO"
 
     def forbid_tools(self, envelope: Json) -> None:
         request = self.inner(envelope)
@@ -141,7 +169,10 @@ class Gemini(Wire):
     def tools(self, definitions: list[Json]) -> dict[str, Json]:
         return {tool["name"]: tool for group in definitions for tool in _get(group, "functionDeclarations") or []}
 
-    def add_tools(self, definitions: list[Json], tools: Mapping[str, Tool]) -> list[Json]:
+    def plain_functions(self, definitions: list[Json]) -> dict[str, Json]:
+        return self.tools(definitions)
+
+    def add_tools(self, definitions: list[Json], tools: Mapping[str, Tool], match_strict: bool = False) -> list[Json]:
         # An object with no properties is refused.
         ours = [
             tool if tool["parameters"]["properties"] else without(tool, "parameters") for tool in declarations(tools)
@@ -155,12 +186,13 @@ class Gemini(Wire):
 
 
 def _key(holder: Json, name: str) -> str:
-    """The API takes camelCase and snake_case alike."""
+    """The spelling of a key that this object uses. The API takes camelCase and snake_case alike."""
     snake = _snake_case(name)
     return snake if snake in holder else name
 
 
 def _get(holder: Json, name: str) -> Any:
+    """The value of a key, in either spelling."""
     return holder.get(_key(holder, name))
 
 
@@ -170,6 +202,7 @@ def _snake_case(name: str) -> str:
 
 
 def _having(name: str, messages: list[Json]) -> list[Json]:
+    """The parts of these messages that have this key."""
     return [part for message in messages for part in message["parts"] if _get(part, name)]
 
 
@@ -180,6 +213,7 @@ def _media(part: Json) -> Media | None:
 
 
 def _result(response: Json) -> Part:
+    """A function's response as a result. One that holds a single text is read as that text."""
     value = response.get("response") or {}
     fields = [item for key, item in value.items() if (key, item) != ("name", response["name"])]
     text = fields[0] if len(fields) == 1 and isinstance(fields[0], str) else json.dumps(value, ensure_ascii=False)
@@ -188,13 +222,14 @@ def _result(response: Json) -> Part:
 
 
 def _answer(answer: Part, call: Json) -> Json:
+    """One of our answers as the response to this call."""
     response: Json = {key: call[key] for key in ("id", "name") if key in call}
     response["response"] = {"error" if answer.failed else "output": answer.text}
-    if answer.media:
+    if shown := [item for item in answer.media if item.mime != ENCRYPTED]:
         response["parts"] = [
             {"fileData": {"mimeType": item.mime, "fileUri": item.data}}
             if is_remote(item)
             else {"inlineData": {"mimeType": item.mime, "data": item.data}}
-            for item in answer.media
+            for item in shown
         ]
     return {"functionResponse": response}

@@ -10,6 +10,7 @@ from bili_addon.wire.parts import NO_SIGNATURE, paragraph_break, tokens, without
 
 
 def read(body: Json | list[Json]) -> Reply:
+    """The reply in a whole body."""
     chunks = chunks_of(body)
     parts: list[Json] = []
     for keys, run in groupby((part for chunk in chunks for part in parts_in(chunk) if part != {"text": ""}), set):
@@ -24,9 +25,11 @@ def read(body: Json | list[Json]) -> Reply:
 
 
 def merged(bodies: list[Any], ours: Collection[str]) -> Json | list[Json]:
+    """The client's reply: all rounds' texts, and the last round's calls to other tools than `ours`."""
     screen, parts = Screen(ours), []
     for body in bodies:
         screen.begin_round()
+        screen.ours = ours if body is bodies[-1] else _called_in(body)
         parts += [part for message in read(body).messages for part in screen.shown(message["parts"])]
     chunks = chunks_of(bodies[-1])
     # Chunks with only usage, or an error, may follow the last candidate.
@@ -39,18 +42,20 @@ class Screen:
     """Takes the calls to our tools out of the parts of successive rounds."""
 
     def __init__(self, ours: Collection[str]) -> None:
-        self._ours = ours
+        self.ours = ours
         self._said = self._lead = ""
         self.hid_a_call = self._hid_signature = False
 
     def begin_round(self) -> None:
+        """Get ready for the next round's parts."""
         self._lead = paragraph_break(self._said)
         self.hid_a_call = self._hid_signature = False
 
     def shown(self, parts: list[Json]) -> list[Json]:
+        """The parts that the client may see."""
         visible = []
         for part in parts:
-            if part.get("functionCall", {}).get("name") in self._ours:
+            if part.get("functionCall", {}).get("name") in self.ours:
                 self.hid_a_call = True
                 self._hid_signature |= "thoughtSignature" in part
             elif "functionCall" in part and self._hid_signature:
@@ -66,20 +71,24 @@ class Screen:
 
 
 def unwrapped(chunk: Json) -> Json:
+    """A chunk without Code Assist's envelope."""
     response: Json = chunk.get("response", chunk)
     return response
 
 
 def candidate(chunk: Json) -> Json:
+    """A chunk's first candidate, or an empty object."""
     candidates: list[Json] = unwrapped(chunk).get("candidates") or [{}]
     return candidates[0]
 
 
 def parts_in(chunk: Json) -> list[Json]:
+    """The parts of a chunk's first candidate."""
     return (candidate(chunk).get("content") or {}).get("parts") or []
 
 
 def with_parts(chunk: Json, parts: list[Json]) -> Json:
+    """A copy of a chunk with these parts in place of its own."""
     if not candidate(chunk):
         return chunk
     response = unwrapped(chunk) | {"candidates": [candidate(chunk) | {"content": {"role": "model", "parts": parts}}]}
@@ -87,7 +96,13 @@ def with_parts(chunk: Json, parts: list[Json]) -> Json:
 
 
 def chunks_of(body: Json | list[Json]) -> list[Json]:
+    """A body as a list of chunks."""
     return body if isinstance(body, list) else [body]
+
+
+def _called_in(body: Json | list[Json]) -> set[str]:
+    parts = (part for chunk in chunks_of(body) for part in parts_in(chunk))
+    return {part["functionCall"].get("name") for part in parts if "functionCall" in part}
 
 
 def _usage(response: Json) -> Usage | None:

@@ -3,12 +3,14 @@
 from collections.abc import Collection
 
 from bili_addon.fold.history import Json
-from bili_addon.wire.base import Splicer
 from bili_addon.wire.gemini.replies import Screen, candidate, parts_in, unwrapped, with_parts
+from bili_addon.wire.splicing import Splicer
 from bili_addon.wire.sse import Event, frame
 
 
 class GeminiSplicer(Splicer):
+    """Gives the client all rounds' chunks, and only the last one's finish reason."""
+
     def __init__(self, ours: Collection[str]) -> None:
         self._screen = Screen(ours)
         super().__init__(ours)
@@ -26,6 +28,7 @@ class GeminiSplicer(Splicer):
             self.error, self.closed = data, True
             self.held.append(event)
             return b""
+        self._screen.ours = self.ours
         shown = self._screen.shown(parts_in(data))
         self._chunks.append(data)
         blocked = (unwrapped(data).get("promptFeedback") or {}).get("blockReason")
