@@ -199,7 +199,7 @@ class Walk:
             if item.name not in OUR_TOOLS or item.kind != "call"
             for marker in MARKER.findall(item.text)
         }
-        if any("Compressible ranges" in item.text for item in prompt.news if item.kind == "text"):
+        if prompt.instruction:
             self._require(any(markers <= own for own in list(self._allowed)), "a summary request mixes branches")
             return self._answer(prompt)
         said = {marker for earlier in self._rounds for marker in MARKER.findall(earlier.reply.text)}

@@ -115,10 +115,15 @@ class CallContext:
         newest_turn = self.history.raw(len(self.history) - 1)
         return self.wire.asked_cache_seconds(b"".join((self.request.envelope.raw, newest_turn)))
 
+    def fixed_bytes_of(self, view: View) -> int:
+        """The same as it is sent, with the view's dormant tools in short."""
+        request = self.request
+        return self.fixed_bytes - sum(map(request.dormant_saving, request.dormant_among(view.dormant)))
+
     def bytes_of(self, view: View) -> int:
         """The size of this request under a view. The last answer is kept, since most calls have only one view."""
         if not self._last_measured or self._last_measured[0][0] is not view:
-            self._last_measured[:] = [(view, self.fixed_bytes + view.nbytes(self.history))]
+            self._last_measured[:] = [(view, self.fixed_bytes_of(view) + view.nbytes(self.history))]
         return self._last_measured[0][1]
 
     @cached_property
@@ -150,7 +155,7 @@ class CallState:
     @cached_property
     def limits(self) -> Limits:
         context, ratio = self.context, self._bytes_per_token
-        static = int((context.fixed_bytes + self.view.turn_bytes(context.history, 0)) / ratio)
+        static = int((context.fixed_bytes_of(self.view) + self.view.turn_bytes(context.history, 0)) / ratio)
         prices = prices_for(self.model, self.meter, context.asked_cache_seconds)
         output_limit, can_recall = context.request.envelope.output_limit, bool(self.view.tools)
         limits = limits_of(self.model, context.wire, output_limit, static, ratio, prices, can_recall, context.client)
@@ -201,13 +206,13 @@ class CallState:
             self.view,
             self.meter,
             self.limits,
-            context.fixed_bytes,
+            context.fixed_bytes_of(self.view),
             cold=self.cold,
             rewritten=context.rewritten,
         )
 
     def ledgers(self) -> budget.Ledgers:
-        fixed_sizes = self.context.request.envelope.fixed_sizes
+        fixed_sizes = self.context.request.fixed_sizes(self.view.dormant)
         return budget.ledgers(self.context.history, self.view, self.limits, self.tokens(), fixed_sizes)
 
     @property

@@ -33,6 +33,7 @@ from bili_addon.call.spending import Spending, Stopped
 from bili_addon.call.summaries import start_summary, take_stock
 from bili_addon.call.tool_answers import ToolAnswers
 from bili_addon.call.tool_loop import ToolLoop
+from bili_addon.call.tool_tally import ToolTally
 from bili_addon.config import Config
 from bili_addon.conversations.lineage import Lineage
 from bili_addon.conversations.replies import RecentReplies
@@ -84,6 +85,7 @@ class Pipeline:
         self._recovery = Recovery(self._store, self._recorder, self._succession, self._models, self._jobs, activity)
         self._continuations = Continuations()
         self._response_ids = ResponseIds()
+        self._tool_tally = ToolTally(self._store)
         self._last_requests = LastRequests(self._store)
 
     async def serve(self, call: Call, request: web.BaseRequest) -> web.StreamResponse:
@@ -151,7 +153,7 @@ class Pipeline:
         state = await commit(state, plan, self._store, self._recorder, new_turn=context.adds_a_turn)
         logger.debug("[sess=%s] [decision] %s", context.conversation, plan.reason)
         if state.view.folds == plan.view.folds:  # it is not if the store would not take the fold
-            state = replace(state, decision=plan.reason, idle_request=plan.idle_ask)
+            state = replace(state, decision=plan.reason)
         return planning.with_usual_output_limit(state)
 
     async def _converse(self, state: CallState, outgoing: Call, request: web.BaseRequest) -> web.StreamResponse:
@@ -198,6 +200,7 @@ class Pipeline:
                 state = start_summary(state, volunteered, self._jobs, self._upstream, self._billing)
             record = replace(record_of(state, reply, status=status_of(state)), answer=answer)
             if loop.answered:
+                self._tool_tally.note(state, loop.visible, loop.hidden_rounds, loop.rows)
                 self._replies.note(record.state, context.history.spans, loop.visible)
             _announce_fold(context, loop.rows[0], state.view.folds)
             if loop.sent:
@@ -238,6 +241,7 @@ class Pipeline:
 
     async def caught_up(self) -> None:
         """Wait briefly until the store has what the calls so far have written."""
+        self._tool_tally.flush()
         await self._last_requests.flush()
         await self._store.caught_up()
 
@@ -247,6 +251,7 @@ class Pipeline:
 
     async def close(self) -> None:
         await self._jobs.close()
+        self._tool_tally.flush()
         await self._last_requests.close()
         with suppress(StoreError):
             await self._store.close()

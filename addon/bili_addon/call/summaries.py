@@ -45,7 +45,7 @@ def start_summary(
     context = state.context
     # A sub-agent that falls silent has finished.
     request = state.summary_request or (None if context.parent else state.idle_request)
-    if not volunteered and not (request and _may_ask(state, jobs)):
+    if not volunteered and not (request and jobs.has_room(state.model)):
         return state
     name = secrets.token_hex(8)
     if volunteered:
@@ -61,11 +61,6 @@ def start_summary(
 
 def _scheduled(state: CallState, **changes: Any) -> CallState:
     return replace(state, meter=replace(state.meter, summaries=replace(state.meter.summaries, **changes)))
-
-
-def _may_ask(state: CallState, jobs: SummaryJobs) -> bool:
-    request = state.context.request
-    return jobs.has_room(state.model) and not request.wire.forces_a_tool(request.envelope.fields)
 
 
 def _seconds_until_idle(state: CallState) -> float:
