@@ -116,7 +116,7 @@ class Rig:
         return [later for earlier, later in itertools.pairwise(self.prompts) if not later.extends(earlier)]
 
     def _model(self, prompt):
-        if any("Compressible ranges" in item.text for item in prompt.news if item.kind == "text"):
+        if prompt.instruction:
             self.summaries.append(prompt)
             return self.summary(prompt)
         self.prompts.append(prompt)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from bili_addon.call.context import CallState, Role
+from bili_addon.call.dormancy import with_new_prefix
 from bili_addon.call.notices import with_notices
 from bili_addon.call.record import record_of
 from bili_addon.conversations.saving import Recorder
@@ -15,7 +16,8 @@ async def commit(state: CallState, plan: Plan, store: Store, recorder: Recorder,
     """The state under the plan, with its notices. `new_turn` is false when the last turn has been sent before."""
     context = state.context
     folded = plan.view.folds != state.view.folds
-    planned = replace(state, view=plan.view, meter=plan.meter, summary_request=plan.ask)
+    planned = replace(state, view=plan.view, meter=plan.meter, summary_request=plan.ask, idle_request=plan.idle_ask)
+    planned = await with_new_prefix(planned, store, folded)
     planned = await with_notices(planned, store, new_turn, folded)
     shortens_a_result = new_turn and planned.view.patch(len(context.history) - 1).edits
     # A notice hides nothing, but were a crash to lose it, the cache and the signed thinking would go with it.

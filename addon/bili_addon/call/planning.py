@@ -27,7 +27,9 @@ _GPT_BYTES_PER_TOKEN = 3.3
 async def plan(state: CallState, store: Store, jobs: SummaryJobs, patience_seconds: float) -> Plan:
     """What to send. At the edge of the window, this waits up to `patience_seconds` for a summary on its way."""
     context = state.context
-    resumes_a_reply = context.request.envelope.continuation and not context.adds_a_turn
+    # A one-use token holds only with its own request, to which the client may have added the reply's beginning.
+    is_prefilled = not context.history[len(context.history) - 1].accepts_text
+    resumes_a_reply = context.request.envelope.continuation and (is_prefilled or not context.adds_a_turn)
     if resumes_a_reply or not store.healthy:
         return Plan(state.view, state.meter)
     if not context.adds_a_turn:
