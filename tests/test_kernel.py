@@ -97,7 +97,9 @@ def test_a_summary_that_has_waited_is_added_to_rather_than_thrown_away():
     conversation = Conversation(prices=Prices(read=0.025)).work(35)
     ask = summary.offer(conversation, conversation.view, 10, conversation.limits)
     conversation.draft = summary.accept(ask, {"startId": "m2", "endId": label(ask.refs[-1] - 1), "summary": "Early."})
-    conversation.meter = replace(conversation.meter, summaries=replace(conversation.meter.summaries, asked="a name", standby=True))
+    conversation.meter = replace(
+        conversation.meter, summaries=replace(conversation.meter.summaries, asked="a name", standby=True)
+    )
     early, late = conversation.work(60).folds[0].blocks
     assert (early.summary, late.first_ref) == ("Early.", early.last_ref + 1)
 

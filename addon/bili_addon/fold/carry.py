@@ -55,8 +55,8 @@ def carried_over(before: View, turns: Sequence[Turn], fresh: View, limits: Limit
 def _said(before: View, turns: Sequence[Turn]) -> list[Section]:
     """The user's words in these turns. Those that came in a result are quoted too, since no turn can stay."""
     turns = turns[before.opening_retired :]
-    in_results = [each for turn in turns for each in tasks.trusted(turn) if each.part.kind is Kind.RESULT]
-    quoted = [replace(words.quotation(each, 0), unsure=False) for each in in_results]
+    in_results = [(each, turn) for turn in turns for each in tasks.trusted(turn) if each.part.kind is Kind.RESULT]
+    quoted = [replace(words.quotation(each, turn.dialect, 0), unsure=False) for each, turn in in_results]
     sections = [*words.sections(turns, 0, before.task_ref, later_messages=0), *quoted]
     return [s for s in sections if s.holds is not Holds.POINTER and not s.unsure and s.last_ref >= before.task_ref]
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from bili_addon.fold import pastes
-from bili_addon.fold.dialect import Origin
+from bili_addon.fold.dialect import Dialect, Origin
 from bili_addon.fold.history import Kind, Part, Speaker, Turn, Utterance, byte_size, label
 from bili_addon.fold.limits import Limits
 from bili_addon.fold.sections import Head, oldest_beyond, pointer, titled
@@ -34,7 +34,7 @@ def sections(turns: Iterable[Turn], fold: int, task_ref: int, later_messages: in
     found: list[Section] = []
     for turn in reversed(list(turns)):
         spoken = [each for each in turn.utterances if each.part.ref >= task_ref]
-        quoted = [section for each in spoken if (section := _quoted(each, fold))]
+        quoted = [section for each in spoken if (section := _quoted(each, turn.dialect, fold))]
         quoted = sorted([*quoted, *_notices(turn, fold, task_ref)], key=lambda section: section.first_ref)
         if any(is_certain(each) for each in spoken):
             quoted = _reply(turn, spoken[0].part.ref, fold, later_messages < _NEWEST_REPLIES) + quoted
@@ -48,11 +48,17 @@ def is_certain(utterance: Utterance) -> bool:
     return utterance.speaker is not Speaker.UNSURE and not utterance.in_result
 
 
-def quotation(utterance: Utterance, fold: int) -> Section:
+def quotation(utterance: Utterance, dialect: Dialect, fold: int) -> Section:
     """The words under the name of whoever spoke."""
     part = utterance.part
     body = f"{utterance.text}\n{media_note(part)}".strip() if part.media else utterance.text
-    section = titled(Holds.WORDS, f"[{utterance.label}, {label(part.ref)}]", body, fold, part.ref, part.ref)
+    title = f"[{utterance.label}, {label(part.ref)}]"
+    section = titled(Holds.WORDS, title, body, fold, part.ref, part.ref)
+    # What the client put before the words, such as the file that is open, may be what they refer to.
+    lead_in = part.text.partition(utterance.text or part.text or " ")[0]
+    if lead_in.strip() and byte_size(lead_in) <= BULK_BYTES and dialect.is_passing(lead_in):
+        title = well_formed(f"[{utterance.label}, {label(part.ref)}, after a note of the client's in tags]\n{lead_in}")
+        section = replace(section, text=title + section.body, body_at=len(title))
     return replace(section, speaker=utterance.label, unsure=not is_certain(utterance))
 
 
@@ -117,7 +123,7 @@ def opening_edits(opening: Turn, limits: Limits, retired: bool, is_newest: bool)
     return edits
 
 
-def _quoted(utterance: Utterance, fold: int) -> Section | None:
+def _quoted(utterance: Utterance, dialect: Dialect, fold: int) -> Section | None:
     part = utterance.part
     # Text from a tool is never moved into the user's role. Its turn stays instead, and this marks its place in time.
     if part.kind is Kind.RESULT:
@@ -126,7 +132,7 @@ def _quoted(utterance: Utterance, fold: int) -> Section | None:
         return pointer(f"[A recording came with {label(part.ref)}]", fold, part.ref, part.ref)
     if utterance.speaker is Speaker.UNSURE and pastes.is_mostly_pasted(utterance.text):
         return None
-    return quotation(utterance, fold)
+    return quotation(utterance, dialect, fold)
 
 
 def _notices(turn: Turn, fold: int, task_ref: int) -> list[Section]:

@@ -25,6 +25,7 @@ from bili_addon.fold.view import Code, View
 _EDIT_LIFE, _WRITE_LIFE = 55, 15
 # A read stays while its tokens, times the calls since its file was last touched, are below this.
 _READ_ALLOWANCE = Tokens(6000)
+_CODE_ALLOWANCE = Tokens(0)
 _PARTIAL_READ_FACTOR, _LEAST_IDLE = 10, 8
 _CODE_SHARE, _READ_SHARE = 0.35, 0.1  # of the room
 _SHORTEST_CODE = Bytes(50)
@@ -72,7 +73,7 @@ def survey(history: History, view: View, before: int, limits: Limits) -> Working
     """What deserves to stay, of the view's code and of the turns older than `before`."""
     snapshots = _snapshots(history, view)
     old = [snapshot for snapshot in snapshots if snapshot.turn < before and not snapshot.replaced]
-    code = [each for each in old if each.written and each.idle <= _life(each) and each.nbytes >= _SHORTEST_CODE]
+    code = [each for each in old if each.written and _is_wanted(each, limits)]
     code.sort(key=lambda snapshot: (snapshot.idle, -snapshot.ref))
     most_rent = limits.to_bytes(_READ_ALLOWANCE)
     reads = sorted((each for each in old if not each.written and _rent(each) <= most_rent), key=_rent)
@@ -86,8 +87,10 @@ def outcome(exchange: Exchange) -> str:
     return clip(first_line.replace(exchange.action.path or "\0", file_name(exchange.action.path)), _LONGEST_RESULT)
 
 
-def _life(code: FileSnapshot) -> int:
-    return _EDIT_LIFE if code.verb == Verb.EDIT else _WRITE_LIFE
+def _is_wanted(code: FileSnapshot, limits: Limits) -> bool:
+    life = _EDIT_LIFE if code.verb == Verb.EDIT else _WRITE_LIFE
+    is_cheap = code.nbytes * code.idle <= limits.to_bytes(_CODE_ALLOWANCE)
+    return code.nbytes >= _SHORTEST_CODE and (code.idle <= life or is_cheap)
 
 
 def _rent(read: FileSnapshot) -> float:
