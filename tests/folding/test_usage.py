@@ -115,14 +115,14 @@ def test_usage_that_sums_the_providers_own_rounds_is_billed_but_causes_no_fold(r
     ("protocol", "path", "page"),
     [
         ("anthropic", "/v1/models/house-1", {"id": "house-1", "max_input_tokens": 345_000}),
-        ("gemini", "/v1beta/models/house-1", {"inputTokenLimit": 345_000}),
+        ("gemini", "/v1/models/house-1", {"inputTokenLimit": 345_000}),
         ("responses", "/v1/models", {"data": [{"id": "house-1", "context_window": 345_000}]}),
     ],
 )
 def test_the_provider_is_asked_about_a_model_that_the_table_lacks(rig_for, default_proxy, protocol, path, page):
     rig = rig_for(protocol, default_proxy, model="house-1")
     rig.provider.pages = {path: page}
-    assert window_of(rig) == 345_000, rig.provider.others
+    assert window_of(rig) == 345_000
 
 
 @pytest.mark.parametrize(
