@@ -11,7 +11,7 @@ from tests.mock.agents import AGENTS, Failure, Image
 from tests.proxy import Proxy
 from tests.reports.browser import address, conversation_of, poll, tab
 
-IMAGE = "<image>"
+IMAGE, EMPTY = "<image>", "<empty>"
 READ_PASSAGES = """nodes => nodes.map(node => ({
     kind: node.dataset.kind, label: node.querySelector("header").innerText, ours: node.matches(".ours"),
     text: node.querySelector("pre")?.textContent ?? "", note: node.querySelector(".absent")?.textContent ?? "",
@@ -31,23 +31,26 @@ def passages(scope):
     return scope.locator(".passage").evaluate_all(READ_PASSAGES)
 
 
+def lines(texts):
+    """Protocols differ in whether bili's texts are joined to others, so only blank lines are left out."""
+    return [line for text in texts for line in text.split("\n") if line.strip()]
+
+
 def as_shown(shown):
-    pieces = []
-    for each in shown:
-        is_only_an_image = each["widths"] and each["kind"] == "user"
-        is_only_an_image |= bool(each["widths"]) and "decompress" not in each["label"] and each["kind"] == "recall"
-        pieces += [] if each["kind"] == "system" or is_only_an_image else [each["text"]]
-        pieces += [IMAGE] * len(each["widths"])
-    return "\n\n".join(pieces)
+    texts = []
+    for each in shown[1:] if shown[0]["kind"] == "system" else shown:
+        is_empty = each["kind"] == "result" and not each["text"]
+        texts += [EMPTY if is_empty else each["text"], *[IMAGE] * len(each["widths"])]
+    return lines(texts)
 
 
 def as_received(prompt):
     def text(item):
         if item.kind == "call":
             return "\n".join([item.name, *(f"{key}: {value}" for key, value in json.loads(item.text).items())])
-        return IMAGE if item.kind == "image" else item.text
+        return item.text or {"image": IMAGE, "result": EMPTY}.get(item.kind, "")
 
-    return "\n\n".join(map(text, prompt.items[1:]))  # after the system prompt
+    return lines(map(text, prompt.items[1:]))  # after the system prompt
 
 
 def recall(tool, **arguments):
@@ -67,7 +70,10 @@ def test_the_view_is_the_request_that_the_provider_received(page, proxy, protoco
         rig.work_until_folded()
         rig.lines = 2
         rig.outputs = {"shot": Image(64, 48), "quiet": "", "broken": Failure("no such file"), "loud": bulk(1, 3000)}
-        rig.step(recall("search_context", query="step"), Reply(calls=[Call("bash", {"command": name}) for name in ("shot", "quiet", "broken")]))
+        rig.step(
+            recall("search_context", query="step"),
+            Reply(calls=[Call("bash", {"command": name}) for name in ("shot", "quiet", "broken")]),
+        )
         bili(proxy, "pin", "--global", f"Mind {rig.name}.")
         rig.step(Reply(calls=[Call("bash", {"command": "loud"})]))
         rig.step(recall("decompress", blockId="m00001"), recall("search_context", query="quiet"))
@@ -91,12 +97,16 @@ def test_the_view_is_the_request_that_the_provider_received(page, proxy, protoco
 
 def test_the_view_has_what_the_client_sent_last_and_not_what_was_stored_first(page, proxy):
     with Rig("anthropic", proxy) as rig:
-        rig.agent.history[0]["content"].insert(0, {"type": "text", "text": "<system-reminder>hush-hush</system-reminder>"})
+        rig.agent.history[0]["content"].insert(
+            0, {"type": "text", "text": "<system-reminder>hush-hush</system-reminder>"}
+        )
         rig.work(3)
         rig.agent.history[2]["content"][0]["content"] = "[Old tool result content cleared]"
         rig.work(1)
         shown = open_view(page, rig)
-    assert [each["text"] for each in shown if each["kind"] == "result"] == [item.text for item in rig.prompts[-1].results]
+    assert [each["text"] for each in shown if each["kind"] == "result"] == [
+        item.text for item in rig.prompts[-1].results
+    ]
     assert [each["kind"] for each in shown if "never stores" in each["note"]] == ["system", "reminder"]
     assert "hush-hush" not in page.content()
 

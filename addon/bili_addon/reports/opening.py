@@ -34,8 +34,6 @@ def open_ref(contents: Contents, ref: str, start: int = 0, decoded: bool = False
             break
         page.append(passage)
         length += len(passage.text) + sum(len(media.data) for media in passage.media)
-    if not (block or page):
-        raise NotFound(f"this conversation has no {ref.strip()}")
     return Opened(block, sources(contents, block), page, following)
 
 
@@ -45,6 +43,8 @@ def resolved(contents: Contents, ref: str) -> tuple[Summary | None, int, int]:
         raise NotFound(f"{ref[:40]!r} is not a ref (m00042), a range (m00042-m00050), or a summary or task (b3)")
     if not named["block"]:
         first, last = sorted((int(named["first"]), int(named["last"] or named["first"])))
+        if not any(originals(contents, first, last)):
+            raise NotFound(f"this conversation has no {ref.strip()}")
         return None, first, last
     if not (block := contents.originals.block(int(named["block"]))):
         raise NotFound(f"this conversation has no summary or task {ref.strip()}")

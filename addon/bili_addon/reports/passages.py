@@ -7,12 +7,21 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from bili_addon.fold import tasks
 from bili_addon.fold.history import Kind, Media, Part, Speaker, Turn, label
 from bili_addon.fold.view import Holds, Round, Section, TurnPatch, View
 from bili_addon.wire import WIRES
 
 STUB, NOTICE, RECALL = "stub", "notice", "recall"
-_SECTION_KINDS = {Holds.BLOCK: "summary", Holds.WORDS: Kind.SAID.value, Holds.POINTER: STUB, Holds.NOTE: NOTICE}
+CHECKPOINT, RULES, TASK_LOG = "checkpoint", "rules", "task log"
+_CHECKPOINT_TITLE = "[Checkpoint"
+_SECTION_KINDS = {
+    Holds.BLOCK: "summary",
+    Holds.WORDS: Kind.SAID.value,
+    Holds.REPLY: Kind.PROSE.value,
+    Holds.POINTER: STUB,
+    Holds.NOTE: NOTICE,
+}
 _SPEAKER_KINDS = {
     Speaker.USER: Kind.SAID.value,
     Speaker.NAMED: "named speaker",
@@ -40,9 +49,7 @@ def rebuilt(view: View, turns: Mapping[int, Turn]) -> Iterator[Passage]:
         patch = view.patch(position)
         parts = [part for part in turn.parts if part.kind is not Kind.THINKING or position >= view.bare]
         yield from _turn(turn, parts, patch)
-        yield from notices(patch)
-        if position == 0:
-            yield from head(view)
+        yield from (passage for _, added in additions(view, position) for passage in added)
 
 
 def original(part: Part, turn: Turn) -> Passage:
@@ -70,15 +77,14 @@ def hidden(part: Part) -> Passage:
     return Passage(kind, "", part.content, part.tool, part.failed, part.media, by_bili=True)
 
 
-def head(view: View) -> Iterator[Passage]:
-    """What stands for the folded history."""
-    yield from map(_section, view.head)
-    for text in view.desk_texts():
-        yield Passage("checkpoint" if view.checkpoint else "index", "", text, by_bili=True)
-
-
-def notices(patch: TurnPatch) -> Iterator[Passage]:
-    return (Passage(NOTICE, "", text, by_bili=True) for text in patch.notices)
+def additions(view: View, position: int) -> Iterator[tuple[str, list[Passage]]]:
+    """Each text that bili adds at the end of a turn, with the passages that it is made of."""
+    for text in view.patch(position).notices:
+        is_the_desk = position == view.desk_turn > 0 and text.endswith(view.desk[-1])
+        yield text, _desk(view, text) if is_the_desk else [_ours(NOTICE, text)]
+    if position == 0:
+        yield from ((section.text, [_section(view, section)]) for section in view.head if not section.on_desk)
+        yield from ((text, _desk(view, text)) for text in view.desk_texts())
 
 
 def hidden_rounds(patch: TurnPatch) -> Iterator[Passage]:
@@ -101,12 +107,34 @@ def _turn(turn: Turn, parts: list[Part], patch: TurnPatch) -> Iterator[Passage]:
     yield from (patched(part, turn, patch) for part in [*reply, *parts[end_of_reply:]])
 
 
-def _section(section: Section) -> Passage:
-    passage = Passage(_SECTION_KINDS.get(section.holds, section.holds.value), "", section.text, by_bili=True)
+def _desk(view: View, text: str) -> list[Passage]:
+    """The desk is sent as one text: summaries that wait there, code and the index, and the checkpoint."""
+    found = []
+    for section in (section for section in view.head if section.on_desk and section.text in text):
+        before, _, text = text.partition(section.text)
+        found += [_ours(NOTICE, before.strip()), _section(view, section)]
+    end = text.rfind(view.checkpoint) + len(view.checkpoint)
+    start = text.rfind(_CHECKPOINT_TITLE, 0, end) if view.checkpoint else -1
+    before, checkpoint, after = (text[:start], text[start:end], text[end:]) if start >= 0 else (text, "", "")
+    rest = "code and index" if view.code else "index" if view.index else NOTICE
+    found += [_ours(rest, before.strip()), _ours(CHECKPOINT, checkpoint), _ours(NOTICE, after.strip())]
+    return [passage for passage in found if passage.text]
+
+
+def _section(view: View, section: Section) -> Passage:
+    ref = label(section.first_ref) if section.first_ref and section.first_ref == section.last_ref else ""
+    return replace(_ours(_kind_of(view, section), section.text), ref=f"b{section.block}" if section.block else ref)
+
+
+def _kind_of(view: View, section: Section) -> str:
+    if section.holds is Holds.NOTE and view.log and section.text == tasks.log_text(view.log):
+        return TASK_LOG
+    if section.holds is Holds.NOTE and view.standing and view.standing[-1].text in section.text:
+        return RULES
     if section.holds is Holds.WORDS and not section.text.startswith("[User"):
-        passage = replace(passage, kind="quote")  # its title says who spoke, as far as that is known
-    if section.block:
-        return replace(passage, ref=f"b{section.block}")
-    if section.first_ref and section.first_ref == section.last_ref:
-        return replace(passage, ref=label(section.first_ref))
-    return passage
+        return "quote"  # its title says who spoke, as far as that is known
+    return _SECTION_KINDS.get(section.holds, section.holds.value)
+
+
+def _ours(kind: str, text: str) -> Passage:
+    return Passage(kind, "", text, by_bili=True)

@@ -99,11 +99,11 @@ class _Labels:
 
     def __init__(self, given: Request, view: View) -> None:
         self._has_call_ids = given.wire.gives_call_ids
-        self._ours = list(passages.head(view))
+        self._ours: dict[str, list[Passage]] = {}
         self._theirs: dict[tuple[object, ...], deque[Passage]] = defaultdict(deque)
         for position in view.shown(len(given.history)):
             turn, patch = given.history[position], view.patch(position)
-            self._ours += passages.notices(patch)
+            self._ours |= passages.additions(view, position)
             for part in _as_sent(given, position):
                 passage = passages.patched(part, turn, patch)
                 key = self._key(part, passage.text)
@@ -113,21 +113,20 @@ class _Labels:
 
     def passages_of(self, part: Part) -> list[Passage]:
         """Usually one. Some protocols join bili's texts to the end of the client's, and those are taken apart."""
-        text, added = part.content, deque[Passage]()
+        text, added = part.content, list[Passage]()
         while not self._theirs[self._key(part, text)] and (ours := self._ending(text)):
-            added.appendleft(ours)
-            text = text.removesuffix(ours.text).removesuffix("\n\n")
+            added[:0] = self._ours[ours]
+            text = text.removesuffix(ours).removesuffix("\n\n")
             if not text and part.kind is not Kind.RESULT:
-                return list(added)
+                return added
         if waiting := self._theirs[self._key(part, text)]:
             passage = waiting.popleft()
             return [passage if passage.withheld else replace(passage, media=part.media), *added]
         return [_unmatched(part, text), *added]
 
-    def _ending(self, text: str) -> Passage | None:
+    def _ending(self, text: str) -> str:
         """The longest of bili's texts with which this one ends."""
-        endings = (ours for ours in self._ours if ours.text and text.endswith(ours.text))
-        return max(endings, key=lambda ours: len(ours.text), default=None)
+        return max(filter(text.endswith, self._ours), key=len, default="")
 
     def _key(self, part: Part, text: str) -> tuple[object, ...]:
         kind = Kind.SAID if part.kind is Kind.REMINDER else part.kind  # a stub can turn one into the other

@@ -7,7 +7,7 @@ const REF = /\b(m\d{5,}(?:[–-]m\d{5,})?|b[1-9]\d*)\b/;
 const INLINE_IMAGE = /^image\/(png|jpeg|gif|webp)$/;
 const SHORT = { lines: 7, length: 700 };
 const ROOMY = { lines: 60, length: 6000 };
-const ROOMY_KINDS = ["user", "summary", "checkpoint"];
+const ROOMY_KINDS = ["user", "summary", "checkpoint", "rules", "task log"];
 const LONGEST_SHOWN = 60_000; // characters; a browser takes seconds to lay out megabytes
 const LABELS = {
   call: "tool call",
@@ -70,7 +70,7 @@ export function passage(item, key, { open = false, found = null } = {}) {
       kind !== "call" && tool && el("span.muted", tool),
       ref && refLink(ref),
       failed && el("span.bad", "failed"),
-      byBili && kind === "user" && el("span.muted", "quoted by bili"),
+      byBili && ["user", "assistant"].includes(kind) && el("span.muted", "quoted by bili"),
       hidden && el("span.muted", "hidden from the client"),
     ),
     el(

@@ -17,7 +17,7 @@ export function loadSource(id, { ref, fold, from, line }) {
 export function original({ block, sources, passages, next, fold }, where) {
   const isOne = !block && passages.every(({ ref }) => ref === passages[0].ref);
   const listed = passages.map((each, index) =>
-    passage(each, `${where.ref} ${where.from} ${index}`, { open: isOne, found: isOne && locate(each.text, where) }),
+    passage(each, `${where.ref} ${where.from} ${index}`, { open: isOne, found: isOne ? locate(each.text, where) : null }),
   );
   const more = next > 0 && el("a.more", { href: link({ ...CLOSED, of: where.of, ref: where.ref, from: next }) }, "The next originals");
   if (!block) return [listed, more];
