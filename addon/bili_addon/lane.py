@@ -19,6 +19,7 @@ class Lane:
     continues: str = ""  # the full id of the conversation that a new one starts from (`--from`)
     max_spend: str = ""  # the limit on what the launch may spend, as the user typed it (`--max-spend`)
     launcher: int = 0  # the pid of `bili-launch`
+    shapes_file: Path | None = None  # in which `bili doctor --live` has each upstream request described
     # Names the launch rather than the process: a restarted proxy is given the same one.
     run: str = field(default_factory=lambda: secrets.token_hex(8))
 

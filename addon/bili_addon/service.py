@@ -1,6 +1,7 @@
 """The parts of one running proxy that every way in shares."""
 
 import ssl
+from functools import partial
 
 from aiohttp import web
 
@@ -10,6 +11,7 @@ from bili_addon.call import classify
 from bili_addon.call.pipeline import Pipeline
 from bili_addon.config import Config
 from bili_addon.lane import Lane
+from bili_addon.reports import request_shapes
 from bili_addon.transport.addresses import covers
 from bili_addon.transport.call import Call
 from bili_addon.transport.callers import Callers
@@ -35,6 +37,8 @@ class Service:
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self.tls.load_verify_locations(self.roots)
         self.upstream = Upstream(self.routes, self.guard, self.tls, config.network.upstream_timeout_ms / 1000)
+        if lane.shapes_file:
+            self.upstream.on_answer = partial(request_shapes.append, lane.shapes_file)
         self.pipeline = Pipeline(config, self.upstream, lane, self.activity)
         self.tickets = Tickets(self.serve)
 

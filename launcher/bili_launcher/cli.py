@@ -71,7 +71,7 @@ def launch_command(words: tuple[str, ...], **options: Any) -> None:
         raise click.UsageError("name a client, as in `bili-launch opencode`")
     from bili_launcher.launching import launch_client
 
-    launch_client(words, options)
+    launch_client(words, options, COMMANDS)
 
 
 def main() -> NoReturn:

@@ -2,7 +2,7 @@
 
 import ssl
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
@@ -59,6 +59,8 @@ class Upstream:
     def __init__(self, routes: Routes, guard: Guard, tls: ssl.SSLContext, silence_seconds: float) -> None:
         self._routes = routes
         self._guard = guard
+        # Told of each request whose reply has been read: the call, the status, and the text of any error.
+        self.on_answer: Callable[[Call, int, str], None] = lambda *_: None
         tracing = aiohttp.TraceConfig()
         tracing.on_connection_reuseconn.append(_note_reuse)
         self._session = aiohttp.ClientSession(

@@ -17,14 +17,36 @@ _COLOURS = {Verdict.NOTE: "cyan", Verdict.WARNING: "yellow", Verdict.PROBLEM: "b
 @click.command("doctor")
 @click.option("--fix", is_flag=True, help="Mend what can be mended, and download the tokenizer's vocabulary.")
 @click.option("--forget-windows", is_flag=True, help="Only forget the windows learned from overflow errors.")
+@click.option(
+    "--live", metavar="CLIENT", help="Instead, try this client against its real provider. This costs a little."
+)
+@click.option("-y", "--yes", is_flag=True, help="With --live, do not ask before spending.")
 @json_option
-def command(fix: bool, forget_windows: bool, as_json: bool) -> int:
+@click.argument("arguments", metavar="[-- ARGS...]", nargs=-1)
+def command(
+    fix: bool, forget_windows: bool, live: str | None, yes: bool, as_json: bool, arguments: tuple[str, ...]
+) -> int:
     """Check the settings, clients, CA, ports, proxies and store, then send a call through a new lane.
 
     The call goes to a built-in provider, and costs nothing. The status is 1 if there is a problem.
+
+    --live runs a client with your own login through a tiny task in a throw-away folder, and checks each step from
+    interception to recall. It says first what that will cost. ARGS go to the client:
+
+    \b
+    bili doctor --live claude -- --model haiku
     """
+    if live is None and arguments:
+        raise click.UsageError(f"to try a client, use `bili doctor --live {arguments[0]}`")
+    if live is not None and (fix or forget_windows):
+        raise click.UsageError("--live cannot be combined with --fix or --forget-windows")
     environment.leave_outer_lane()
-    findings = [_forgotten()] if forget_windows else list(examine(fix))
+    if live is not None:
+        from bili_launcher.doctor.live import check  # It imports much of the proxy.
+
+        findings = check(live, arguments, confirmed=yes)
+    else:
+        findings = [_forgotten()] if forget_windows else list(examine(fix))
     problems = sum(finding.verdict is Verdict.PROBLEM for finding in findings)
     if as_json:
         print_json({"ok": not problems, "findings": findings})
