@@ -9,6 +9,7 @@ A summary covers all turns so far, and is applied when they have left the recent
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import sqrt
 
 from bili_addon.fold.history import History
 from bili_addon.fold.limits import Limits
@@ -23,8 +24,15 @@ _DEEP = Tokens(28_000)  # a deep fold halves the history in view, or frees this 
 
 # Costs of a fold that no price list shows.
 _INSTRUCTION, _CHECKPOINT = Tokens(900), Tokens(400)
-_LIKELY_REREADS = Tokens(12_000)
+_LIKELY_REREADS = Tokens(6000)
+_RISK_OF_ENDING = Tokens(8000)  # before the first fold has paid back
 _LOST_REASONING = Tokens(600)
+
+# For the comparison with the client alone, from recorded conversations.
+_LEAST_GROWTH = Tokens(1000)  # a call
+_PAUSES = 0.02  # the share of calls that find the cache expired
+_USUALLY_KEPT = 0.25  # of the room: the head, the desk and kept turns
+_CLIENT_SUMMARY_SHARE = 0.04  # of the context
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,7 @@ class Prospect:
     kept: Tokens  # of `history`
     recent: Tokens  # the recent zone, which will have filled again by the time of the fold
     mid_turn: bool = False  # the model is at work, so a fold may cost it its reasoning
+    is_first: bool = False  # there has been no fold yet
 
     @cached_property
     def saving(self) -> Tokens:
@@ -62,7 +71,7 @@ class Prospect:
         limits, prices = self.limits, self.limits.prices
         caching = max(prices.write - prices.read, 0) * (self.kept + self.recent)
         reasoning = prices.output * _LOST_REASONING if limits.binds_thinking and self.mid_turn else 0
-        return self.summary_price + caching + reasoning + _LIKELY_REREADS
+        return self.summary_price + caching + reasoning + _LIKELY_REREADS + (_RISK_OF_ENDING if self.is_first else 0)
 
     @property
     def worthwhile(self) -> bool:
@@ -76,7 +85,8 @@ class Prospect:
 
     @property
     def is_short(self) -> bool:
-        return self.size < SHORT_CONVERSATION or self.size - self.limits.static < _SHORT_HISTORY
+        """Whether the conversation has never been folded, and is too short to be."""
+        return self.is_first and (self.size < SHORT_CONVERSATION or self.size - self.limits.static < _SHORT_HISTORY)
 
     def keeping(self, nbytes: Bytes) -> "Prospect":
         """The prospect, given that a fold keeps so much."""
@@ -87,12 +97,31 @@ def prospect(history: History, view: View, limits: Limits, size: Tokens, recent:
     """The prospect of a request of this size. `kept` may be an earlier answer of `kept_bytes`, which is slow."""
     after_head = view.nbytes(history) - view.head_bytes - view.turn_bytes(history, 0)
     mid_turn = not history[len(history) - 1].utterances
-    whole = Prospect(
-        limits, size, min(limits.to_tokens(after_head), size), NO_TOKENS, limits.to_tokens(recent), mid_turn
-    )
-    return whole.keeping(kept)
+    tokens = min(limits.to_tokens(after_head), size)
+    return Prospect(limits, size, tokens, NO_TOKENS, limits.to_tokens(recent), mid_turn, not view.folds).keeping(kept)
 
 
 def kept_bytes(history: History, view: View, limits: Limits) -> Bytes:
     """How much of the turns and the desk a fold of them all would keep."""
     return select(history, view, limits, len(history), Depth()).nbytes(history, limits)
+
+
+def beats_the_client(limits: Limits, growth: Tokens) -> bool:
+    """Whether folding costs less in the long run than leaving the client to compact, at so many tokens a call.
+
+    Both make the history rise and fall like a saw. The client cuts deeper and later; we can choose when.
+    """
+    prices, growth = limits.prices, max(growth, _LEAST_GROWTH)
+    read = prices.read + _PAUSES * max(prices.write - prices.read, 0)
+
+    def cost_of_a_call(floor: float, rise: float, price: float) -> float:
+        return read * (floor + rise / 2) + price * growth / max(rise, growth)
+
+    compacts_at = limits.client_compacts_at or limits.window
+    their_floor = compacts_at * _CLIENT_SUMMARY_SHARE
+    their_price = read * compacts_at + (prices.write + prices.output * limits.static / compacts_at) * their_floor
+    floor = min(limits.recent_tokens, limits.room // 3) + limits.room * _USUALLY_KEPT
+    price = (prices.write - prices.read) * floor + read * limits.budget + _INSTRUCTION + prices.output * _CHECKPOINT
+    rise = min(sqrt(2 * price * growth / read), limits.pressure - limits.static - floor)
+    theirs = cost_of_a_call(their_floor, compacts_at - limits.static - their_floor, their_price)
+    return cost_of_a_call(floor, rise, price) < theirs

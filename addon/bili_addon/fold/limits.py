@@ -13,6 +13,7 @@ from bili_addon.fold.units import Bytes, Tokens
 DEFAULT_BUDGET_SHARE, LARGEST_DEFAULT_BUDGET = 0.3, 100_000
 ROOM_TO_WORK, _LEAST_ROOM = 24_000, 4000  # above the static part, by default and in a budget that the user chose
 MARGIN_SHARE = 0.1  # of the room
+_ROOM_FOR_A_SUMMARY = 8000
 _CROWDED_SHARE = 0.7  # of what the window has beyond all that must stay
 
 
@@ -50,6 +51,7 @@ class Limits:
     protected_tools: tuple[str, ...] = ()
     protected_latest_tools: tuple[str, ...] = ()
     tiers: bool = True
+    stands_aside: bool = False  # the client's own compaction is to come first
 
     @cached_property
     def pressure(self) -> Tokens:
@@ -59,7 +61,15 @@ class Limits:
         limit = int(usable * self.pressure_share)
         if 2 * staying > limit:
             limit = max(limit, staying + int((usable - staying) * _CROWDED_SHARE))
+        if self.stands_aside:
+            limit = int(min(self.emergency, usable)) - _ROOM_FOR_A_SUMMARY // 4
         return min(Tokens(limit), self.emergency)
+
+    @property
+    def has_room_after_the_client(self) -> bool:
+        """Whether a summary could still be written in time if the client did not compact where it is expected to."""
+        usable = min(self.emergency, self.window - self.reserve)
+        return self.client_compacts_at is not None and self.client_compacts_at + _ROOM_FOR_A_SUMMARY <= usable
 
     @cached_property
     def emergency(self) -> Tokens:

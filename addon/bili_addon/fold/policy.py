@@ -15,6 +15,8 @@ Nothing leaves the view without a summary, unless the user asks for that or a li
 that the user chose, and the window. A pause is no reason either: a summary may be written before the cache dies, to be
 applied while that costs nothing, and even then the current exchange stays.
 
+Where the window is so crowded that this cycle would cost more than the client's own compaction, we stand aside.
+
 Each call is decided by three tables, in this order. In the first and the last, the first row that applies wins.
 
     _FOLDS    whether to fold by choice
@@ -39,14 +41,13 @@ __all__ = ["Fold", "Plan", "PlanInput", "Step", "fit", "plan"]
 
 _ROOM_TO_ASK = Tokens(1500)  # for the instruction and the shortest answer
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF = 4, 256  # calls
-_OVER_BUDGET_DISCOUNT = 0.6  # past the default budget, this share of a fold's price opens the gate
 _CHANCE_OF_RETURN = 0.5  # that a conversation which has gone idle is taken up again
 _MOST_DAYS = 60  # in the calendar
 
 
 def plan(given: PlanInput) -> Plan:
     """The view for a new turn of the conversation, and the summary to ask for after it."""
-    now = _with_rent_paid(_with_answer(_with_new_turn(given)))
+    now = _with_rent_paid(_with_answer(_with_new_turn(_standing_aside(given))))
     choose = next(choose for applies, choose in _FOLDS if applies(now))
     chosen = _within_limits(now, choose(now))
     return _after_fold(now, chosen) if chosen.fold else _with_ask(replace(now, meter=chosen.meter), chosen)
@@ -61,6 +62,20 @@ def fit(given: PlanInput, limit: int | None = None) -> Plan:
 
 
 # Taking in what is new
+
+
+def _standing_aside(now: PlanInput) -> PlanInput:
+    """The input with the window's safe limit moved past the client's own compaction, where that is the cheaper way.
+
+    A history that we have folded all the same belongs to a client that does not compact.
+    """
+    limits = now.limits
+    if now.view.folds or limits.wanted_budget or limits.growth_step or not limits.has_room_after_the_client:
+        return now
+    growth = limits.to_tokens(Bytes(now.history.bytes_before(now.turns) - now.history.bytes_before(1)))
+    if gate.beats_the_client(limits, growth // max(now.turns - 1, 1)):
+        return now
+    return replace(now, limits=replace(limits, stands_aside=True))
 
 
 def _with_new_turn(now: PlanInput) -> PlanInput:
@@ -94,7 +109,9 @@ def _with_answer(now: PlanInput) -> PlanInput:
 
 
 def _with_rent_paid(now: PlanInput) -> PlanInput:
-    return now.scheduled(rent=now.schedule.rent + round(now.prospect.rent))
+    prices = now.limits.prices
+    rent = now.prospect.saving * (prices.write if now.cold and now.meter.turns else prices.read)
+    return now.scheduled(rent=now.schedule.rent + round(rent))
 
 
 # Whether to fold by choice
@@ -238,11 +255,6 @@ def _nears_a_limit(now: PlanInput) -> bool:
     return size > limits.pressure and saving >= limits.worthwhile_at_the_wall
 
 
-def _is_over_budget(now: PlanInput) -> bool:
-    nearly_paid = now.schedule.rent >= now.prospect.price * _OVER_BUDGET_DISCOUNT
-    return now.size_when_applied > now.limits.budget and now.prospect.is_deep and nearly_paid
-
-
 _ASKS = (
     _Row(lambda now: now.pending, _Answer.CANNOT, "A summary is being written."),
     _Row(
@@ -279,12 +291,13 @@ _ASKS = (
         "A fold would remove only {p.saving:,} of {p.size:,} tokens, and must remove {l.worthwhile:,}.",
     ),
     _Row(lambda now: now.ordered, _Answer.ASK, "Asking for a summary, since a fold was ordered."),
-    _Row(_nears_a_limit, _Answer.ASK, "Asking for a summary: at {p.size:,} tokens, a limit is near."),
     _Row(
-        _is_over_budget,
-        _Answer.ASK,
-        "Asking for a summary: {p.size:,} tokens will pass the budget of {l.budget:,}, and {p.saving:,} can go.",
+        lambda now: now.limits.stands_aside and now.meter.count.sent_tokens <= (now.limits.client_compacts_at or 0),
+        _Answer.CANNOT,
+        "In a window of {l.window:,} with {l.static:,} tokens fixed, folding would cost more than the client's own "
+        "compaction at about {l.client_compacts_at:,}. bili leaves it to the client, and folds only if that does not come.",
     ),
+    _Row(_nears_a_limit, _Answer.ASK, "Asking for a summary: at {p.size:,} tokens, a limit is near."),
     _Row(
         lambda now: now.limits.growth_step and now.prospect.saving >= now.limits.growth_step,
         _Answer.ASK,
@@ -296,7 +309,7 @@ _ASKS = (
         "Price decides nothing here, and {p.size:,} tokens reach neither a growth step nor the budget of {l.budget:,}.",
     ),
     _Row(
-        lambda now: not now.view.folds and now.prospect.is_short,
+        lambda now: now.prospect.is_short,
         _Answer.NOT_YET,
         "At {p.size:,} tokens, {l.static:,} of them fixed, the conversation is too short for a fold to pay back.",
     ),
@@ -341,7 +354,7 @@ def _with_kept_measured(now: PlanInput) -> PlanInput:
 def _pays_after_a_pause(now: PlanInput) -> bool:
     """Whether a summary is worth its price for what it would spare from being cached anew after a pause."""
     prospect, prices = now.prospect, now.limits.prices
-    if now.limits.growth_step or not prospect.worthwhile or (prospect.is_short and not now.view.folds):
+    if now.limits.growth_step or not prospect.worthwhile or prospect.is_short:
         return False
     spared = min(now.before_exchange, prospect.saving)
     return spared * (prices.write - prices.read) * _CHANCE_OF_RETURN > prospect.summary_price

@@ -22,10 +22,10 @@ from bili_addon.fold.unwrap import readable
 from bili_addon.fold.view import Code, View
 
 # Calls for which written code stays after its file was last touched.
-_EDIT_LIFE, _WRITE_LIFE = 55, 15
+_EDIT_LIFE, _WRITE_LIFE = 25, 10
 # A read stays while its tokens, times the calls since its file was last touched, are below this.
-_READ_ALLOWANCE = Tokens(6000)
-_CODE_ALLOWANCE = Tokens(0)
+_READ_ALLOWANCE = Tokens(30_000)
+_CODE_ALLOWANCE = Tokens(40_000)
 _PARTIAL_READ_FACTOR, _LEAST_IDLE = 10, 8
 _CODE_SHARE, _READ_SHARE = 0.35, 0.1  # of the room
 _SHORTEST_CODE = Bytes(50)
