@@ -35,17 +35,21 @@ def rig_with(rig_for, protocol, session, **options):
     return rig_for(protocol, rules={"signatures": False}, **options, **({} if session else {"session": None}))
 
 
+def assert_summaries_are_used(rig):
+    while "[Summary b" not in rig.prompts[-1].text:
+        rig.step()
+        assert len(rig.prompts) < 60
+    asked = len(rig.summaries)
+    rig.work(3)
+    assert (asked, [SUMMARY in prompt.text for prompt in rig.prompts[-3:]]) == (1, [True] * 3)
+
+
 @ANY_SESSION
 def test_a_clock_in_a_message_keeps_the_summaries_and_the_refs(rig_for, protocol, session):
     rig = rig_with(rig_for, protocol, session)
     rig.say("It is NOW. Check every module.")
     editing(rig, lambda history, n: rewritten(history, "NOW", f"10:{n:02}"))
-    while SUMMARY not in rig.prompts[-1].text:
-        rig.step()
-        assert len(rig.prompts) < 40
-    rig.work(4)
-    assert len(rig.summaries) <= 2
-    assert all(SUMMARY in prompt.text for prompt in rig.prompts[-4:])
+    assert_summaries_are_used(rig)
     assert rig.use("decompress", {"blockId": "m00006"}).text == rig.output(rig.agent.calls[0])
 
 
@@ -54,9 +58,7 @@ def test_a_passing_note_at_the_end_keeps_the_summaries_and_the_refs(rig_for, pro
     rig = rig_with(rig_for, protocol, session)
     rig.step()
     editing(rig, lambda history, n: [*history, rig.agent.user(f"Note {n}: two files are open.")])
-    rig.work(25)
-    assert len(rig.summaries) <= 2
-    assert all(SUMMARY in prompt.text for prompt in rig.prompts[-3:])
+    assert_summaries_are_used(rig)
     assert rig.use("decompress", {"blockId": "m00010"}).text == rig.output(rig.agent.calls[2])
 
 
@@ -64,7 +66,7 @@ def test_a_followed_history_survives_a_restart(rig_for, own_proxy):
     rig = rig_for("chat", own_proxy)
     rig.say("It is NOW. Check every module.")
     editing(rig, lambda history, n: rewritten(history, "NOW", f"10:{n:02}"))
-    rig.work(25)
+    assert_summaries_are_used(rig)
     own_proxy.restart()
     rig.step()
     assert SUMMARY in rig.prompts[-1].text

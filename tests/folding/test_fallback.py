@@ -109,7 +109,7 @@ def test_an_overflow_in_unknown_words_is_shrunk_and_teaches_the_window(rig_for, 
     rig.work(30)
     late = len(refused)
     rig.work(20)
-    assert 0 < late == len(refused)
+    assert 0 < late == len(refused), [(p.tokens, len(p.results), len(p.tools)) for p in refused]
 
 
 def test_one_passing_error_costs_no_summary(rig_for, protocol):

@@ -55,7 +55,7 @@ def test_a_server_with_one_slot_writes_the_summary_in_a_pause_however_often_it_w
     for asked in range(1, 4):
         rig.step()
         wait_for(lambda asked=asked: len(rig.summaries) > asked)
-    title = rig.new_agent(session=None, tools=None)
+    title = rig.new_agent(session=None, tools=None, model="local")
     title.tell("Give this a title.")
     asked = len(rig.summaries)
     rig.step(Reply("A title"), agent=title)

@@ -7,6 +7,7 @@ and shown like any other. Once one is accepted, nothing new is tried for a while
 
 from dataclasses import replace
 from enum import StrEnum
+from typing import Any
 
 from bili_addon.call.context import CallState
 from bili_addon.fold.meter import FallbackRecord, SummarySchedule
@@ -20,6 +21,7 @@ class Form(StrEnum):
     """The values are stored."""
 
     WITH_THINKING = "thinking"
+    PLAIN = "plain"
     LAST_ACCEPTED = "accepted"
     SMALLER = "smaller"
     AS_SENT = "as sent"
@@ -28,11 +30,24 @@ class Form(StrEnum):
 
 _WHAT_WORKED = {
     Form.WITH_THINKING: "with the model's thinking kept",
+    Form.PLAIN: "with all tools declared in full, and without bili's cache marks",
     Form.LAST_ACCEPTED: "without bili's newest changes",
     Form.SMALLER: "once it was made smaller",
     Form.AS_SENT: "as the client wrote it",
     Form.WITHOUT_TOOLS: "without bili's tools",
 }
+
+
+def has_news(refused: CallState) -> bool:
+    """Whether we did something to this request that we did not do to the previous one."""
+    return refused.view != refused.context.earlier.view or bool(refused.output_limit)
+
+
+def unchanged(refused: CallState) -> CallState | None:
+    """The same request once more, if its view has been accepted before. One passing error must not cost its folds."""
+    view = refused.view
+    was_accepted = refused.context.earlier.meter.turns and not has_news(refused)
+    return refused if was_accepted and (view.folds or view.dormant or view.bare) else None
 
 
 def with_thinking(refused: CallState) -> CallState | None:
@@ -42,15 +57,25 @@ def with_thinking(refused: CallState) -> CallState | None:
     return _in_form(refused.without_thinking_before(0), Form.WITH_THINKING, keeps_thinking=True)
 
 
-def last_accepted(refused: CallState) -> CallState | None:
-    """The view of the previous call, with the new turns after it.
+def without_thinking(refused: CallState, turns: int) -> CallState:
+    """The same view without the thinking of so many turns, after a signature was refused."""
+    state = replace(refused.without_thinking_before(turns), miss_cause=Cause.SIGNATURE)
+    return _with_record(state, replace(state.meter.fallback, keeps_thinking=False))
 
-    If that is what was refused and it holds folds, it is sent once more as it is: the next form gives up its summaries,
-    which one passing error must not cost.
-    """
+
+def plain(refused: CallState) -> CallState | None:
+    """The same view with no dormant tool, in the layout that asks least of a provider. None if it is that already."""
+    if not (refused.view.dormant or (refused.view.layout and refused.view.folds)):
+        return None
+    view = replace(refused.view, dormant=(), layout=0)
+    return _in_form(replace(refused, view=view, summary_request=None, idle_request=None), Form.PLAIN, plain=True)
+
+
+def last_accepted(refused: CallState) -> CallState | None:
+    """The view of the previous call, with the new turns after it. None if that is what was refused."""
+    if not has_news(refused):
+        return None
     first = CallState.first(refused.context, refused.model)
-    if first.view == refused.view and not refused.output_limit:
-        return refused if refused.view.folds else None
     return _paused(replace(first, prior_ratio=refused.prior_ratio, miss_cause=refused.miss_cause), Form.LAST_ACCEPTED)
 
 
@@ -85,7 +110,7 @@ def after_acceptance(state: CallState) -> CallState:
     record = state.meter.fallback
     if not record.form or state.view.folds <= state.context.earlier.view.folds:
         return state
-    return _with_record(state, FallbackRecord(keeps_thinking=record.keeps_thinking))
+    return _with_record(state, replace(record, form="", refusals=0, paused_until=0))
 
 
 def what_happened(form: str) -> str:
@@ -117,9 +142,8 @@ def _paused(state: CallState, form: Form) -> CallState:
     return replace(_with_record(state, record), summary_request=None, idle_request=None)
 
 
-def _in_form(state: CallState, form: Form, keeps_thinking: bool = False) -> CallState:
-    record = state.meter.fallback
-    return _with_record(state, replace(record, form=form.value, keeps_thinking=keeps_thinking or record.keeps_thinking))
+def _in_form(state: CallState, form: Form, **lessons: Any) -> CallState:
+    return _with_record(state, replace(state.meter.fallback, form=form.value, **lessons))
 
 
 def _with_record(state: CallState, record: FallbackRecord) -> CallState:

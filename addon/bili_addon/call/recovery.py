@@ -6,7 +6,7 @@ gets the provider's answer to them, and what the call had stored is taken back.
 """
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field, replace
 
 from aiohttp import web
@@ -85,7 +85,7 @@ class Retries:
         if self._forms is None:
             return fallback.after_acceptance(state)
         self._forms, record = None, state.meter.fallback
-        if record != self._planned.meter.fallback:
+        if record.form and record != self._planned.meter.fallback:
             self._shared.activity.warn(fallback.what_happened(record.form))
         if record.form == Form.SMALLER and self._too_large:
             return replace(state, model=self._shared.models.learn(state.model, self._too_large, stated=False))
@@ -135,10 +135,10 @@ class Retries:
         if context.role is Role.STANDALONE:
             yield fallback.as_sent(refused)
             return
-        yield fallback.with_thinking(refused)
         known_overflow = bool(errors.overflow(outcome.status, outcome.refusal))
-        if not mid_reply and not known_overflow:
-            yield fallback.last_accepted(refused)
+        if not known_overflow:
+            for form in _forms_that_keep_the_folds(refused, mid_reply):
+                yield form(refused)
         # A smaller view drops turns that have no summary, so with no sign of an overflow it is the last resort.
         may_be_overflow = errors.speaks_of_length(outcome.refusal) and not known_overflow
         if may_be_overflow:
@@ -174,7 +174,7 @@ class Retries:
         turns = len(context.history) + mid_reply
         if errors.refuses_signature(outcome.status, outcome.refusal):
             can_drop_more = context.role is not Role.STANDALONE and state.view.bare < turns
-            return replace(state.without_thinking_before(turns), miss_cause=Cause.SIGNATURE) if can_drop_more else None
+            return fallback.without_thinking(state, turns) if can_drop_more else None
         overflow = errors.overflow(outcome.status, outcome.refusal)
         if not overflow or _is_quoted(state, overflow) or not self._shared.store.healthy:
             return None
@@ -231,6 +231,14 @@ async def answer_of_either(upstream: Upstream, changed: Call, as_sent: Call) -> 
                 status=response.status, headers=reply_headers(response), body=await whole_body(response)
             )
     return await answer_of_either(upstream, as_sent, as_sent)
+
+
+def _forms_that_keep_the_folds(refused: CallState, mid_reply: bool) -> list[Callable[[CallState], CallState | None]]:
+    if mid_reply:  # the view has just been accepted, in the reply's first round
+        return [fallback.with_thinking, fallback.plain]
+    if refused.meter.fallback.refusals:  # going back has been tried, and only puts the same refusal off
+        return [fallback.unchanged, fallback.with_thinking, fallback.plain, fallback.last_accepted]
+    return [fallback.unchanged, fallback.with_thinking, fallback.last_accepted, fallback.plain]
 
 
 def _blame(outcome: Outcome) -> Blame:
