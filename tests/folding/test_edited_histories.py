@@ -47,8 +47,8 @@ def assert_summaries_are_used(rig):
 @ANY_SESSION
 def test_a_clock_in_a_message_keeps_the_summaries_and_the_refs(rig_for, protocol, session):
     rig = rig_with(rig_for, protocol, session)
-    rig.say("It is NOW. Check every module.")
-    editing(rig, lambda history, n: rewritten(history, "NOW", f"10:{n:02}"))
+    rig.say("It is 09:59. Check every module.")
+    editing(rig, lambda history, n: rewritten(history, "09:59", f"10:{n:02}"))
     assert_summaries_are_used(rig)
     assert rig.use("decompress", {"blockId": "m00006"}).text == rig.output(rig.agent.calls[0])
 
@@ -64,8 +64,8 @@ def test_a_passing_note_at_the_end_keeps_the_summaries_and_the_refs(rig_for, pro
 
 def test_a_followed_history_survives_a_restart(rig_for, own_proxy):
     rig = rig_for("chat", own_proxy)
-    rig.say("It is NOW. Check every module.")
-    editing(rig, lambda history, n: rewritten(history, "NOW", f"10:{n:02}"))
+    rig.say("It is 09:59. Check every module.")
+    editing(rig, lambda history, n: rewritten(history, "09:59", f"10:{n:02}"))
     assert_summaries_are_used(rig)
     own_proxy.restart()
     rig.step()
