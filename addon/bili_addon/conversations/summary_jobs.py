@@ -8,8 +8,10 @@ A job can outlast its launch, so the store says which jobs are running elsewhere
 """
 
 import asyncio
+import json
 import logging
 import os
+import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator
@@ -54,6 +56,12 @@ class _Job:
     due: bool = False  # false while it waits to see whether the conversation goes idle
     task: asyncio.Task[None] = field(init=False)
     request: asyncio.Task[PendingSummary] | None = None  # while one is with the provider
+
+
+def any_running(db: sqlite3.Connection) -> bool:
+    """Whether the store knows of a job that has begun and not ended."""
+    select = "SELECT 1 FROM facts WHERE subject = ? AND value != ?"
+    return bool(db.execute(select, (_JOBS, json.dumps(_FAILED))).fetchone())
 
 
 class SummaryJobs:
