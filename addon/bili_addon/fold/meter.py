@@ -41,6 +41,7 @@ class FallbackRecord:
     refusals: int = 0  # calls that needed one since a fold was last accepted
     paused_until: int = 0  # the turn before which nothing new is tried
     keeps_thinking: bool = False  # the provider wants all thinking back, whatever the model's name suggests
+    plain: bool = False  # it refuses dormant tools, or what the newest layout adds
 
 
 @dataclass(frozen=True)
