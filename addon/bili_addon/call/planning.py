@@ -7,14 +7,14 @@ from datetime import date
 
 from bili_addon.call.context import CallState
 from bili_addon.conversations.summary_jobs import SummaryJobs
-from bili_addon.fold import policy
+from bili_addon.fold import policy, tasks
 from bili_addon.fold.history import Part
 from bili_addon.fold.meter import MODEST_OUTPUT_LIMIT
 from bili_addon.fold.policy import Plan, PlanInput
 from bili_addon.fold.units import Bytes
 from bili_addon.fold.view import View
 from bili_addon.models import tokenizer
-from bili_addon.store import conversations
+from bili_addon.store import conversations, rules
 from bili_addon.store.database import StoreError
 from bili_addon.store.workers import Store
 
@@ -34,14 +34,16 @@ async def plan(state: CallState, store: Store, jobs: SummaryJobs, patience_secon
         return Plan(state.view, state.meter)
     if not context.adds_a_turn:
         return policy.fit(state.plan_input())
-    ordered = False
+    ordered, view = False, _with_tool_names(state)
     with suppress(StoreError):
         ordered = store.peek(lambda db: conversations.fold_is_ordered(db, context.conversation))
+        if standing := view.standing:
+            view = tasks.without_rules(view, store.peek(lambda db: rules.ended(db, standing)))
     every = state.model.settings.checkpoint_every
     if every is None:
         every = state.view.pack.checkpoint_every
     today = date.fromtimestamp(context.at).isoformat()
-    given = replace(state.plan_input(), view=_with_tool_names(state), ordered=ordered, checkpoint_every=every)
+    given = replace(state.plan_input(), view=view, ordered=ordered, checkpoint_every=every)
     given = _with_idle_job(replace(given, today=today), jobs)
     chosen = await _decide(given, jobs)
     if chosen.wait:

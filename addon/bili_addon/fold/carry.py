@@ -32,6 +32,7 @@ def carried_over(before: View, turns: Sequence[Turn], fresh: View, limits: Limit
     view = replace(
         fresh,
         standing=before.standing,
+        withdrawn=before.withdrawn,
         log=before.log,
         task_ref=before.task_ref,
         next_block=before.next_block,

@@ -13,10 +13,11 @@ from bili_addon.fold.history import History, label
 from bili_addon.fold.prompts import FROM_US
 from bili_addon.fold.text import well_formed
 from bili_addon.fold.view import Code, Holds, Section, View
+from bili_addon.fold.working_set import GAP
 
 _NOTICE = f"{FROM_US} The folded history goes on here.]"
 _CHECKPOINT = "[Checkpoint{when}. Steps after it may have done what it lists as remaining.]"
-_CODE = "[Text that you gave in writes and edits, with what each call was answered. Lines changed since are left out.]"
+_CODE = f"[Text that you gave in writes and edits, under what each call was answered. {GAP} marks lines changed since.]"
 
 
 def texts(view: View) -> tuple[str, ...]:
@@ -69,15 +70,12 @@ def _covering(view: View, refs_in_view: list[int], first_live_ref: int) -> list[
 
 
 def _code_texts(code: tuple[Code, ...]) -> list[str]:
+    """The pieces of each file, oldest first. Those whose calls were answered alike stand under one title."""
+    in_order = sorted(code, key=lambda piece: (piece.path, piece.ref))
     found = []
-    for path, pieces in groupby(sorted(code, key=lambda piece: (piece.path, piece.ref)), key=lambda piece: piece.path):
-        answered, lines = None, []
-        for piece in pieces:
-            call = f"{'Edit' if piece.verb == Verb.EDIT else 'Write'} {label(piece.ref)}"
-            if answered is None:
-                call += f" of {path}"
-            result = "the same" if piece.result == answered else f'"{piece.result}"'
-            lines.append(f"[{call}, answered {result}]\n{piece.text}")
-            answered = piece.result
-        found.append("\n".join(lines))
+    for (path, verb, result), group in groupby(in_order, key=lambda piece: (piece.path, piece.verb, piece.result)):
+        first, *others = group
+        call = "Edit" if verb == Verb.EDIT else "Write"
+        lines = [f'[{call} {label(first.ref)} of {path}, answered "{result}"]\n{first.text}']
+        found.append("\n".join(lines + [f"[{label(piece.ref)}, likewise]\n{piece.text}" for piece in others]))
     return found

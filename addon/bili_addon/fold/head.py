@@ -37,7 +37,7 @@ def assembled(view: View, timeline: Head, limits: Limits) -> Head:
         recall=_RECALL.format(**names) if view.tools else ".",
         carried=_CARRIED.format(ref=label(view.carried_to)) if view.carried_to else "",
     )
-    notes = [preface, tasks.rules_text(view.standing, limits), tasks.log_text(view.log)]
+    notes = [preface, tasks.rules_text(view.standing, limits), tasks.withdrawn_text(view), tasks.log_text(view.log)]
     if view.log:
         notes.append("[The task in hand]")
     return (*(Section(Holds.NOTE, text, 0) for text in notes if text), *timeline)

@@ -18,7 +18,7 @@ from bili_addon.fold.view import LOG_TIER, Block, Holds, Rule, Task, View
 
 type Calendar = tuple[tuple[int, str], ...]  # the first ref of each day on which the conversation went on, and its date
 
-_LOG_SHARE, _RULES_SHARE = 0.04, 0.25  # of the room
+_LOG_SHARE, _RULES_SHARE = 0.025, 0.25  # of the room
 _LEAST_RULES_ROOM = Bytes(4000)
 _SHORTEST_RULE, _LONGEST_RULE = 4, 1000  # characters
 _LONGEST_TITLE, _LONGEST_OUTCOME = 80, 700  # characters
@@ -81,7 +81,8 @@ def with_report(
     if report == TaskReport():
         return view, ()
     said = messages(history, view, len(history))
-    view = replace(view, standing=_rules(view.standing, report, said, calendar))
+    view = replace(view, standing=_with_new_rules(view, report, said, calendar))
+    view = without_rules(view, _lifted(view.standing, report, said))
     refs = {message.ref for message in said}
     began = report.began
     while began in refs and began - 1 in refs:  # the messages of one turn belong together
@@ -92,7 +93,16 @@ def with_report(
     log, pages = _bounded((*view.log, entry), entry.number + 1, limits.share(_LOG_SHARE))
     retired = view.opening_retired or began >= history.ref_at(1)
     view = replace(view, log=log, task_ref=began, opening_retired=retired, next_block=entry.number + 1 + len(pages))
-    return replace(view, checkpoint="", checkpoint_ref=0), (entry, *pages)
+    withdrawn = tuple(rule for rule in view.withdrawn if rule.ref >= began)
+    return replace(view, checkpoint="", checkpoint_ref=0, withdrawn=withdrawn), (entry, *pages)
+
+
+def without_rules(view: View, ended: list[Rule]) -> View:
+    """The view with these rules withdrawn. Its head says so from the next fold on."""
+    if not ended:
+        return view
+    standing = tuple(rule for rule in view.standing if rule not in ended)
+    return replace(view, standing=standing, withdrawn=(*view.withdrawn, *ended))
 
 
 def date_of(ref: int, calendar: Calendar) -> str:
@@ -116,6 +126,12 @@ def rules_text(rules: tuple[Rule, ...], limits: Limits) -> str:
     return "\n".join(lines)
 
 
+def withdrawn_text(view: View) -> str:
+    """The rules that have ended, but that a message or a summary in view may still state."""
+    title = "[The user has withdrawn these rules, wherever they still appear.]"
+    return "\n".join([title, *map(_rule_line, view.withdrawn)]) if view.withdrawn else ""
+
+
 def log_text(log: tuple[Block, ...]) -> str:
     """The log as the model reads it."""
     title = "[Finished tasks. Nothing in them is still asked for. Restore an entry by its number for the details.]"
@@ -127,19 +143,25 @@ def _rule_line(rule: Rule) -> str:
     return f"- {rule.text} ({speaker}{label(rule.ref)})"
 
 
-def _rules(standing: tuple[Rule, ...], report: TaskReport, said: list[Message], calendar: Calendar) -> tuple[Rule, ...]:
-    rules = list(standing)
-    for claim in report.rules:
-        if found := _as_typed(claim, said):
-            message, text = found
-            if not any(_spaced(text) in _spaced(rule.text) for rule in rules):
-                rules.append(Rule(text, message.ref, date_of(message.ref, calendar), message.speaker))
-    for lifted in report.lifted:
-        ended, _, words = lifted.rpartition(LIFTED_BY.strip())
-        named = [rule for rule in rules if _spaced(ended.strip(' "')) in _spaced(rule.text)]
-        if ended and len(named) == 1 and _as_typed(words, [each for each in said if each.ref > named[0].ref]):
-            rules.remove(named[0])
+def _with_new_rules(view: View, report: TaskReport, said: list[Message], calendar: Calendar) -> tuple[Rule, ...]:
+    rules = list(view.standing)
+    for message, text in filter(None, (_as_typed(claim, said) for claim in report.rules)):
+        known = [*rules, *(rule for rule in view.withdrawn if rule.ref >= message.ref)]
+        if not any(_spaced(text) in _spaced(rule.text) for rule in known):
+            rules.append(Rule(text, message.ref, date_of(message.ref, calendar), message.speaker))
     return tuple(rules)
+
+
+def _lifted(rules: tuple[Rule, ...], report: TaskReport, said: list[Message]) -> list[Rule]:
+    """The rules that the report says were ended, by words that the user did type after them."""
+    found = []
+    for claim in report.lifted:
+        ended, _, words = claim.partition(LIFTED_BY.strip())
+        quoted = _spaced(ended.strip(' "-'))
+        named = [rule for rule in rules if quoted in _spaced(_rule_line(rule))]
+        if quoted and len(named) == 1 and _as_typed(words, [each for each in said if each.ref > named[0].ref]):
+            found += named
+    return found
 
 
 def _as_typed(claim: str, said: list[Message]) -> tuple[Message, str] | None:

@@ -170,6 +170,7 @@ class View:
     patches: Mapping[int, TurnPatch] = field(default_factory=dict)
     rules: tuple[str, ...] = ()  # the pinned rules as the model last heard them
     standing: tuple[Rule, ...] = ()  # the rules that the user stated in the conversation
+    withdrawn: tuple[Rule, ...] = ()  # since their messages are in view, that they have ended must be too
     log: tuple[Block, ...] = ()  # the newest finished tasks; a first entry with no `task` stands for all older ones
     task_ref: int = 0  # where the task in hand began, once an earlier one has finished
     opening_retired: bool = False  # the first message's task is in the log

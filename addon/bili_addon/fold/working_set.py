@@ -1,8 +1,8 @@
 """Which old file contents stay in view, and how much of each is still current.
 
-What stays is chosen by the chance that an edit will quote it. In recorded conversations, code that the model wrote
-itself is quoted far more often for its size than code that it read, and for much longer. A file read whole is often
-edited a little later; a stretch of one, at once or never.
+What stays is chosen by the chance that an edit will quote it, against its size. In recorded conversations, code that
+the model wrote itself is quoted more often for its size than code that it read. A file read whole is often edited a
+little later; a stretch of one, at once or never.
 
 Code is shown as it stands now or not at all. A later edit takes out the lines that it quotes, and anything else that
 may have changed the file takes out the whole piece.
@@ -21,11 +21,9 @@ from bili_addon.fold.units import Allowance, Bytes, Tokens
 from bili_addon.fold.unwrap import readable
 from bili_addon.fold.view import Code, View
 
-# Calls for which written code stays after its file was last touched.
-_EDIT_LIFE, _WRITE_LIFE = 25, 10
-# A read stays while its tokens, times the calls since its file was last touched, are below this.
-_READ_ALLOWANCE = Tokens(30_000)
-_CODE_ALLOWANCE = Tokens(40_000)
+# Contents stay while their tokens, times the calls since their file was last touched, are within an allowance.
+_CODE_ALLOWANCE, _READ_ALLOWANCE = Tokens(40_000), Tokens(30_000)
+_EDIT_LIFE, _WRITE_LIFE = 25, 10  # calls for which code stays whatever its size
 _PARTIAL_READ_FACTOR, _LEAST_IDLE = 10, 8
 _CODE_SHARE, _READ_SHARE = 0.35, 0.1  # of the room
 _SHORTEST_CODE = Bytes(50)
@@ -33,7 +31,7 @@ _DISTINCT_LINE = 20  # characters; a shorter line may stand in many places
 _LONGEST_RESULT = 100  # characters quoted
 _REFS_A_CALL = 3
 _LONGEST_LOOK_BACK = 400  # turns
-_GAP = "[…lines that a later edit changed or quoted…]"
+GAP = "[…]"  # stands for lines that a later edit quoted
 
 
 @dataclass(slots=True)
@@ -173,7 +171,7 @@ def _apply(snapshot: FileSnapshot, later: Exchange, removes: bool) -> None:
         snapshot.edited_in = later.call.ref
     elif action.quoted:
         snapshot.text = _without_quoted(snapshot.text, action.quoted, action.written)
-        snapshot.replaced = byte_size(snapshot.text.replace(_GAP, "")) < _SHORTEST_CODE
+        snapshot.replaced = byte_size(snapshot.text.replace(GAP, "")) < _SHORTEST_CODE
 
 
 def _without_quoted(code: str, quoted: str, written: str) -> str:
@@ -190,8 +188,8 @@ def _without_quoted(code: str, quoted: str, written: str) -> str:
         touched = {number for number, line in enumerate(lines) if any(needle in line for needle in needles)}
     if not touched:
         return code
-    runs = groupby(range(len(lines)), key=lambda number: number in touched or lines[number] == _GAP)
+    runs = groupby(range(len(lines)), key=lambda number: number in touched or lines[number] == GAP)
     stretches = ["\n".join(lines[number] for number in numbers) for is_gap, numbers in runs if not is_gap]
-    opens, closes = 0 in touched or lines[0] == _GAP, len(lines) - 1 in touched or lines[-1] == _GAP
-    kept = f"\n{_GAP}\n".join(stretch for stretch in stretches if len(stretch.strip()) >= _DISTINCT_LINE)
-    return "\n".join([_GAP] * opens + [kept] + [_GAP] * closes)
+    opens, closes = 0 in touched or lines[0] == GAP, len(lines) - 1 in touched or lines[-1] == GAP
+    kept = f"\n{GAP}\n".join(stretch for stretch in stretches if len(stretch.strip()) >= _DISTINCT_LINE)
+    return "\n".join([GAP] * opens + [kept] + [GAP] * closes)
