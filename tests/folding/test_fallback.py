@@ -106,10 +106,10 @@ def test_a_host_that_wants_all_thinking_back_gets_it_and_folding_goes_on(rig_for
 def test_an_overflow_in_unknown_words_is_shrunk_and_teaches_the_window(rig_for, default_proxy, protocol, error):
     rig = rig_for(protocol, default_proxy, refusals=True, rules=ROOMY)
     refused = refusing(rig, lambda prompt: prompt.tokens > 16_000 and not prompt.ranges, error=error)
-    rig.work(30)
+    rig.work(32)
     late = len(refused)
     rig.work(20)
-    assert 0 < late == len(refused), [(p.tokens, len(p.results), len(p.tools)) for p in refused]
+    assert 0 < late == len(refused)
 
 
 def test_one_passing_error_costs_no_summary(rig_for, protocol):

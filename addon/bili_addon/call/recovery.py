@@ -27,7 +27,6 @@ from bili_addon.conversations.summary_jobs import SummaryJobs
 from bili_addon.fold import emergency, policy
 from bili_addon.fold.policy import Plan, Step
 from bili_addon.models.registry import Models
-from bili_addon.store.ledger import Cause
 from bili_addon.store.workers import Store
 from bili_addon.transport.call import Call
 from bili_addon.transport.upstream import Upstream, reply_headers, whole_body
@@ -52,6 +51,7 @@ class Recovery:
     jobs: SummaryJobs
     activity: Activity
     unclear_errors: TTLCache[bytes, int] = field(default_factory=lambda: TTLCache(256, ttl=600))  # by history
+    shrunk: set[tuple[str, str]] = field(default_factory=set)  # providers and models that a smaller request satisfied
 
 
 class Retries:
@@ -65,7 +65,8 @@ class Retries:
         self._forms: AsyncIterator[CallState | None] | None = None  # those not yet tried, once a refusal is not known
         self._latest: Outcome | None = None
         self._verdict: Outcome | None = None  # the provider's answer to the client's own bytes
-        self._too_large = 0  # tokens of the smallest request whose refusal may have been an overflow
+        self._shrunk_from: int | None = None  # the size of the refused request that was last made smaller
+        self._spoke_of_length = False
 
     async def after(self, state: CallState, outcome: Outcome, mid_reply: bool) -> CallState | None:
         """A state that the provider may accept, or None. `mid_reply` says that hidden rounds follow the history."""
@@ -87,9 +88,14 @@ class Retries:
         self._forms, record = None, state.meter.fallback
         if record.form and record != self._planned.meter.fallback:
             self._shared.activity.warn(fallback.what_happened(record.form))
-        if record.form == Form.SMALLER and self._too_large:
-            return replace(state, model=self._shared.models.learn(state.model, self._too_large, stated=False))
-        return state
+        if self._shrunk_from is None or record.form != Form.SMALLER:
+            return state
+        model, subject = state.model, (state.model.upstream, state.model.name)
+        # Folding may also have removed whatever the provider disliked, so a wordless refusal teaches the second time.
+        if self._spoke_of_length or subject in self._shared.shrunk:
+            model = self._shared.models.learn(model, self._shrunk_from, stated=False)
+        self._shared.shrunk.add(subject)
+        return replace(state, model=model)
 
     def refused(self, outcome: Outcome) -> Outcome:
         """The error for the client once nothing more is to be tried. A refused call leaves no state behind."""
@@ -140,9 +146,9 @@ class Retries:
             for form in _forms_that_keep_the_folds(refused, mid_reply):
                 yield form(refused)
         # A smaller view drops turns that have no summary, so with no sign of an overflow it is the last resort.
-        may_be_overflow = errors.speaks_of_length(outcome.refusal) and not known_overflow
-        if may_be_overflow:
-            async for shrunk in self._ever_smaller(refused, _AFTER_UNKNOWN_OVERFLOW, teaches=True):
+        self._spoke_of_length = errors.speaks_of_length(outcome.refusal) and not known_overflow
+        if self._spoke_of_length:
+            async for shrunk in self._ever_smaller(refused, _AFTER_UNKNOWN_OVERFLOW):
                 yield shrunk
         yield fallback.as_sent(refused)
         # After what may be an outage, an overflow of the unfolded history would make the client compact for nothing.
@@ -150,22 +156,19 @@ class Retries:
         self._verdict = outcome if unclear else self._latest
         if self._verdict and self._verdict.refusal != outcome.refusal:
             yield fallback.without_tools(refused)
-        if not (may_be_overflow or known_overflow or unclear):
-            helped_before = refused.meter.fallback.form == Form.SMALLER
-            async for shrunk in self._ever_smaller(refused, _AFTER_UNKNOWN_OVERFLOW[:1], teaches=helped_before):
+        if not (self._spoke_of_length or known_overflow or unclear):
+            async for shrunk in self._ever_smaller(refused, _AFTER_UNKNOWN_OVERFLOW[:1]):
                 yield shrunk
 
-    async def _ever_smaller(
-        self, state: CallState, shares: tuple[float, ...], teaches: bool
-    ) -> AsyncIterator[CallState]:
-        """The state folded to each share of its size in turn. If it `teaches`, success bounds the window."""
+    async def _ever_smaller(self, state: CallState, shares: tuple[float, ...]) -> AsyncIterator[CallState]:
+        """The state folded to each share of its size in turn."""
         for share in shares:
             size = state.tokens()
             plan = policy.fit(state.plan_input(), int(size * share))
             if plan.view is state.view or size < state.limits.static * _CLEAR_OF_STATIC:
                 return
             state = await commit(state, plan, self._shared.store, self._shared.recorder, new_turn=False)
-            self._too_large = size if teaches else 0
+            self._shrunk_from = size
             yield fallback.smaller(state)
 
     async def _mended(self, state: CallState, outcome: Outcome, mid_reply: bool) -> CallState | None:
