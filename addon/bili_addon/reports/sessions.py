@@ -37,7 +37,7 @@ class Session:
         """What is going wrong in it. These can quote the conversation."""
         if not (status := self.conversation.status):
             return []
-        notes = [status.fallback[:1].upper() + status.fallback[1:], status.ledgers.crowding()]
+        notes = [status.fallback, status.ledgers.crowding()]
         if status.loop:
             notes.append(f"The model is repeating itself: {status.loop}")
         if failures := status.summary_failures:

@@ -135,9 +135,10 @@ async function arrive() {
   const [before, main] = [arrived, JSON.stringify([session, project, tab])];
   const opened = ref || fold ? JSON.stringify([ref, fold, of, from, line, match]) : "";
   const stays = main === before.main;
-  if (!history.state) remember(stays ? { y: scrollY, expanded: before.expanded } : { y: 0 });
+  const returns = Boolean(history.state);
+  if (!returns) remember(stays ? { y: scrollY, expanded: before.expanded } : { y: 0 });
   const scroll = { y: 0, ...remembered() };
-  arrived = { main, opened, scroll, expanded: scroll.expanded, paneWaits: !stays, readerWaits: true };
+  arrived = { main, opened, scroll, expanded: scroll.expanded, paneWaits: returns || !stays, readerWaits: true };
   if (opened && !before.opened) opener = document.activeElement;
   if (!stays) showMenu(false);
   holdingStill(stays && opener, draw);
