@@ -18,14 +18,14 @@ async def send_stream(request, exchange, events, reply):
         gate_at = next((at + 1 for at, event in enumerate(events) if event.is_text), 1)
     if reply.error_after is not None:
         events = [*events[: reply.error_after], exchange.error_event(Refusal(reply.error, OVERLOADED))]
-    frames = [frame.replace("\n", "\r\n" if reply.crlf else "\n").encode() for frame in exchange.frames(events)]
-    frames = frames[: reply.cut_after][: reply.reset_after]
+    frames = [frame.replace("\n", "\r\n" if reply.crlf else "\n") for frame in exchange.frames(events)]
+    frames = [frame.encode(errors="backslashreplace") for frame in frames[: reply.cut_after][: reply.reset_after]]
     return await _send(request, exchange.content_type, frames[:gate_at], frames[gate_at:], reply)
 
 
 async def send_whole(request, answer, reply):
     await _wait_for(reply.gate)
-    data = dumps(answer).encode()
+    data = dumps(answer).encode(errors="backslashreplace")
     if (reply.cut_after, reply.reset_after) != (None, None):
         data = data[: len(data) // 2]
     return await _send(request, "application/json", [data], [], reply)

@@ -120,7 +120,11 @@ def read(protocol, body, earlier=()):
 def description(request):
     """All that the rest of the proxy learns from a request."""
     turns = range(len(request.history))
-    told = [(span[2:], request.history[n], request.history.messages(n)) for n, span in enumerate(request.history.spans)]
+    # A turn that is reused keeps what its first request said about tools.
+    told = [
+        (span[2:], request.history[n].parts, request.history.messages(n))
+        for n, span in enumerate(request.history.spans)
+    ]
     return repr((told, [request.history.ref_at(n) for n in turns], request.envelope.raw, request.tools))
 
 

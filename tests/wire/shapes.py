@@ -28,6 +28,7 @@ class Outgoing:
     body: dict
     style: dict = field(default_factory=lambda: {"separators": (",", ":"), "ensure_ascii": False})
     as_the_sdk_expects: object = None  # a function of the reply's bytes
+    content_type: str = ""  # that the SDK is told the reply has
 
     @property
     def raw(self):
@@ -53,7 +54,9 @@ class Reshaping(httpx2.BaseTransport):
         self.sent.append(out)
         reply = out.send()
         content = (out.as_the_sdk_expects or bytes)(reply.content)
-        return httpx2.Response(reply.status_code, headers=without(reply.headers, "content-length"), content=content)
+        headers = without(reply.headers, "content-length")
+        headers |= {"content-type": out.content_type} if out.content_type else {}
+        return httpx2.Response(reply.status_code, headers=headers, content=content)
 
 
 def encoded(name):
@@ -163,6 +166,21 @@ def qwen(out):
     for marked in (messages[0]["content"][-1], out.body["tools"][-1], messages[-1]["content"][-1]):
         marked |= MARK
     out.body["metadata"] = {"sessionId": out.body.pop("prompt_cache_key")}
+
+
+def strict_tools(out):
+    def close(schema):
+        if "items" in schema:
+            close(schema["items"])
+        if schema["type"] == "object":
+            properties = schema.setdefault("properties", {})
+            schema |= {"required": list(properties), "additionalProperties": False}
+            for inner in properties.values():
+                close(inner)
+
+    for tool in out.body["tools"]:
+        tool["function"]["strict"] = True
+        close(tool["function"]["parameters"])
 
 
 def date_reminder(out):

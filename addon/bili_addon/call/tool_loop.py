@@ -21,12 +21,13 @@ from bili_addon.call.rounds import Outcome, exchange, parts_of
 from bili_addon.call.tool_answers import ToolAnswers
 from bili_addon.dialects import named
 from bili_addon.fold.history import Json, Kind, Part
+from bili_addon.fold.text import well_formed
 from bili_addon.fold.view import Round
 from bili_addon.store.ledger import LedgerRow
 from bili_addon.transport.call import Call
 from bili_addon.transport.upstream import Upstream, UpstreamError
 from bili_addon.wire import errors
-from bili_addon.wire.base import MISSHAPEN, Reply, dump, well_formed
+from bili_addon.wire.base import MISSHAPEN, Reply, dump
 from bili_addon.wire.continuations import Continuations
 from bili_addon.wire.render import PLAIN, Extras, holds_token
 

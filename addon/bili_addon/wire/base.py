@@ -120,9 +120,6 @@ class Wire(ABC):
     def instructions(self, envelope: Json) -> str:
         """The system prompt, where it stands outside the messages."""
 
-    def binds_thinking(self, model: str) -> bool:
-        return self.can_bind_thinking
-
     def limit_holder(self, envelope: Json) -> Json:
         """The object that holds the output limit."""
         return envelope
@@ -279,14 +276,6 @@ class Wire(ABC):
 def dump(value: Any) -> bytes:
     """Compact JSON in UTF-8, which gives most clients' messages back byte for byte."""
     return encode(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
-
-
-def well_formed(text: str) -> str:
-    """A text of ours with U+FFFD for each half of a surrogate pair, which providers refuse.
-
-    Halves come from clients and models that cut UTF-16 text, and we quote both.
-    """
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _choice_type(envelope: Json) -> Any:

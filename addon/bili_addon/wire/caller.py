@@ -41,6 +41,11 @@ def continues_thread(fields: Json) -> bool:
     return isinstance(thread := fields.get("thread"), dict) and thread.get("type") == "continue"
 
 
+def billed_as_extra_usage(reply_headers: Mapping[str, str]) -> bool:
+    """Whether Anthropic says that a subscription's call was paid for outside its plan."""
+    return reply_headers.get("anthropic-ratelimit-unified-overage-in-use", "").lower() == "true"
+
+
 def declared_window(headers: Mapping[str, str]) -> int | None:
     """The window that the client asks for by a header, if it does."""
     return _LONG_CONTEXT if "context-1m" in headers.get("anthropic-beta", "") else None

@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bili_addon.fold.history import Json, Kind, Part
+from bili_addon.fold.text import well_formed
 from bili_addon.fold.view import UNPATCHED, Round, Tool, View
 from bili_addon.wire import marks, schemas
-from bili_addon.wire.base import Head, Side, Wire, dump, well_formed
+from bili_addon.wire.base import Head, Side, Wire, dump
 from bili_addon.wire.request import HOLE_BYTES, Request
 from bili_addon.wire.transcript import loaded
 

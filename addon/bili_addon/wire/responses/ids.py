@@ -10,8 +10,9 @@ from dataclasses import replace
 from cachetools import LRUCache
 
 from bili_addon.fold.history import Json
+from bili_addon.fold.text import well_formed
 from bili_addon.fold.view import Round
-from bili_addon.wire.base import MISSHAPEN, Wire, dump, well_formed
+from bili_addon.wire.base import MISSHAPEN, Wire, dump
 from bili_addon.wire.responses.messages import Responses
 
 _POINTER = re.compile(rb'"previous_response_id"\s*:\s*("[^"]*")')

@@ -37,8 +37,10 @@ def replace(item: Json, text: str) -> None:
     match item["type"]:
         case "apply_patch_call":
             item["operation"] = _merged(item["operation"], text)
-        case "shell_call" if command := json.loads(text).get("command"):
-            item["action"]["commands"] = [command]
+        case "shell_call":
+            item["action"]["commands"] = [json.loads(text).get("command", "")]
+        case "local_shell_call":
+            item["action"]["command"] = [json.loads(text).get("command", "")]
         case "shell_call_output" if item["output"]:
             outcomes = [entry["outcome"] for entry in item["output"]]
             worst = next((outcome for outcome in outcomes if not _succeeded(outcome)), outcomes[-1])
@@ -48,9 +50,9 @@ def replace(item: Json, text: str) -> None:
 
 
 def _merged(operation: Json, arguments: str) -> Json:
-    """The operation with new values for the fields that it has. None may be added or left out."""
+    """The operation with these values. No field may be left out, so one that has no value is empty."""
     edited = json.loads(arguments)
-    return {key: edited.get(key, value) for key, value in operation.items()}
+    return {key: edited.get(key, "") for key in operation}
 
 
 def _printed(entry: Json) -> str:
