@@ -63,6 +63,10 @@ from bili_addon.wire.responses.ids import ResponseIds
 
 logger = logging.getLogger("bili")
 
+_EXTRA_USAGE = (
+    "the provider is billing calls as extra usage, outside your subscription. If your plan's limit is not reached, "
+    "bili's changes may be the cause: run the client without bili to compare"
+)
 _NOT_FOLDED = "kept a request from being folded"
 
 
@@ -167,6 +171,8 @@ class Pipeline:
         try:
             with self._jobs.giving_way(state.model):
                 ending = await loop.run(outgoing)
+            if caller.billed_as_extra_usage(ending.headers):
+                self._activity.warn(_EXTRA_USAGE)
             # The client may call again the moment that it has the reply, perhaps on a restarted proxy. Most calls can
             # go on from the state before this one. Where the next cannot, the reply's end waits for the store.
             if loop.answered and (loop.hidden_rounds or context.known_only_by_its_reply):
