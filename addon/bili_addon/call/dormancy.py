@@ -35,6 +35,8 @@ async def with_new_prefix(state: CallState, store: Store, folded: bool) -> CallS
     Between folds that changes nothing, unless the user's settings now keep a dormant tool awake.
     """
     view, context = state.view, state.context
+    if state.meter.fallback.plain:  # the provider has refused both
+        return state
     begins = not context.earlier.meter.turns
     dormant = view.dormant
     if context.role is Role.TURN and (begins or folded):

@@ -62,6 +62,7 @@ async def exchange(
         outcome.refusal = json.dumps(splicer.error)
     elif not outcome.reply:
         outcome.refusal = outcome.raw[:100_000].decode(errors="replace")
+    upstream.on_answer(call, outcome.status, outcome.refusal)
     return outcome
 
 
