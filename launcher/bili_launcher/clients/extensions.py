@@ -23,7 +23,6 @@ COMMANDS = {
 PI_SUBCOMMANDS = ("install", "remove", "uninstall", "update", "list", "config", "auth", "mcp")
 HERMES_MANAGED_FOLDER = Path("/etc/hermes")
 
-_FOLD_EVENTS = ("PostToolUse", "Stop")
 _NOTICE = f'"${fold_notice.FILE_VARIABLE}"'
 # A hook's `systemMessage` is shown to the user, and is not sent to the model.
 _SHOW_FOLD = f"""if [ -s {_NOTICE} ]; then printf '{{"systemMessage":"%s"}}' "$(cat {_NOTICE})"; rm -f {_NOTICE}; fi"""
@@ -41,7 +40,7 @@ def claude(launch: Launch) -> None:
         # Status 2 stops the command from reaching the model, and shows the hook's stderr instead.
         run = {"type": "command", "command": f"{shlex.join(command['argv'])} >&2; exit 2"}
         hooks.append({"matcher": f"^(bili:)?{name}$", "hooks": [run]})
-    events = {event: [_fold_hook()] for event in _FOLD_EVENTS}
+    events = {event: [_fold_hook()] for event in ("PostToolUse", "Stop")}
     plugin["hooks/hooks.json"] = json.dumps({"hooks": {"UserPromptExpansion": hooks, **events}})
     folders = [launch.env.get("CLAUDE_CODE_PLUGIN_DIRS"), str(our_files(plugin))]
     launch.env["CLAUDE_CODE_PLUGIN_DIRS"] = os.pathsep.join(filter(None, folders))
@@ -93,11 +92,10 @@ def hermes(launch: Launch) -> None:
 
 
 def qwen(launch: Launch) -> None:
-    """Add hooks to its system defaults, which run beside the user's."""
+    """Add a hook to its system defaults, which runs beside the user's. It shows messages only at the end of a turn."""
     if os.name == "posix":
         with qwen_defaults(launch) as defaults:
-            for event in _FOLD_EVENTS:
-                defaults.setdefault("hooks", {}).setdefault(event, []).append(_fold_hook())
+            defaults.setdefault("hooks", {}).setdefault("Stop", []).append(_fold_hook())
 
 
 def _fold_hook() -> dict[str, Any]:
