@@ -10,6 +10,7 @@ CLIENTS = {
     for client in (
         Client(
             "opencode",
+            one_prompt="run {options} {prompt}",
             files=(
                 "${XDG_CONFIG_HOME:-~/.config}/opencode/*.json*",
                 "${OPENCODE_CONFIG_DIR:-}/opencode.json*",
@@ -23,37 +24,47 @@ CLIENTS = {
         ),
         Client(
             "kimi",
+            one_prompt="{options} -p {prompt}",
             files=("${KIMI_CODE_HOME:-~/.kimi-code}/config.toml", "${KIMI_SHARE_DIR:-~/.kimi}/config.toml"),
             steps=(quirks.kimi,),
         ),
         Client(
             "claude",
+            one_prompt="{options} -p {prompt}",
             overriding=(".claude/settings.json", ".claude/settings.local.json"),
             adopted=("${CLAUDE_CONFIG_DIR:-~/.claude}/settings.json",),
             # Message threads keep the history on the server, where it cannot be folded.
             variables={"CLAUDE_CODE_TETHER_LIVE": "0"},
-            steps=(quirks.claude, extensions.claude),
+            steps=(quirks.claude, quirks.claude_service, extensions.claude),
         ),
         Client(
             "codex",
+            one_prompt="exec --skip-git-repo-check {options} {prompt}",
             files=("${CODEX_HOME:-~/.codex}/*.toml", ".codex/config.toml"),
             overriding=("${CODEX_HOME:-~/.codex}/.env",),
             steps=(quirks.codex,),
         ),
         Client(
             "pi",
+            one_prompt="{options} -p {prompt}",
             files=("${PI_CODING_AGENT_DIR:-~/.pi/agent}/models.json",),
             overriding=("${PI_CODING_AGENT_DIR:-~/.pi/agent}/settings.json",),
             steps=(extensions.pi,),
         ),
-        Client("gemini", files=("${GEMINI_CLI_HOME:-~}/.gemini/.env", ".gemini/.env", ".env")),
+        Client(
+            "gemini",
+            one_prompt="--skip-trust {options} -p {prompt}",
+            files=("${GEMINI_CLI_HOME:-~}/.gemini/.env", ".gemini/.env", ".env"),
+        ),
         Client(
             "qwen",
+            one_prompt="{options} -p {prompt}",
             files=("${QWEN_HOME:-~/.qwen}/settings.json", ".qwen/settings.json", "~/.qwen/.env", ".qwen/.env", ".env"),
             steps=(quirks.qwen, extensions.qwen),
         ),
         Client(
             "omp",
+            one_prompt="{options} -p {prompt}",
             files=(
                 "${PI_CODING_AGENT_DIR:-~/.omp/agent}/models.y*ml",
                 "${PI_CODING_AGENT_DIR:-~/.omp/agent}/.env",
@@ -67,12 +78,14 @@ CLIENTS = {
         ),
         Client(
             "hermes",
+            one_prompt="chat --quiet {options} -q {prompt}",
             files=("${HERMES_HOME:-~/.hermes}/config.yaml", "${HERMES_HOME:-~/.hermes}/profiles/*/config.yaml"),
             overriding=("${HERMES_HOME:-~/.hermes}/.env",),
             steps=(extensions.hermes,),
         ),
         Client(
             "dsh",
+            one_prompt="headless {options} {prompt}",
             files=(
                 "${DSH_HOME:-~/.dsh}/*.y*ml",
                 "${DSH_HOME:-~/.dsh}/.env",

@@ -44,6 +44,13 @@ class Client:
     # Set unless the user has.
     variables: Mapping[str, str] = field(default_factory=dict)
     steps: tuple[Callable[[Launch], None], ...] = ()
+    # Its arguments to answer one prompt and exit, with no more permissions than usual, for `bili doctor --live`.
+    one_prompt: str = ""
+
+    def prompted(self, prompt: str, options: list[str]) -> list[str]:
+        """The arguments of `one_prompt`, filled in."""
+        slots = {"{options}": options, "{prompt}": [prompt]}
+        return [argument for word in self.one_prompt.split() for argument in slots.get(word, [word])]
 
 
 def our_files(files: Mapping[str, str]) -> Path:

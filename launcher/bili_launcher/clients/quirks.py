@@ -5,11 +5,14 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import psutil
+
+from bili_addon.lane import RUN_VARIABLE
 from bili_addon.transport.addresses import is_loopback
 from bili_launcher.clients.client import Launch, our_files
 from bili_launcher.clients.discovery import expand
@@ -34,6 +37,23 @@ def claude(launch: Launch) -> None:
     else:
         ours = {"env": {name: launch.env[name] for name in launch.adopted}}
         launch.arguments.insert(0, f"--settings={json.dumps(ours)}")
+
+
+def claude_service(launch: Launch) -> None:
+    """Warn if its background service is running already: background sessions get that one's environment, not ours."""
+    if not {"-p", "--print"}.isdisjoint(launch.arguments):
+        return
+    roster = _object_in("${CLAUDE_CONFIG_DIR:-~/.claude}/daemon/roster.json")
+    with suppress(psutil.Error, KeyError, TypeError, ValueError):
+        service = psutil.Process(roster["supervisorPid"])
+        if "daemon" not in service.cmdline():
+            return
+        sessions = "Claude Code's background service is already running, so background sessions"
+        remedy = "`claude daemon stop --any` ends it and its sessions"
+        if RUN_VARIABLE not in service.environ():
+            launch.notices.append(f"{sessions} will go past bili; {remedy}")
+        elif not {"--bg", "--background"}.isdisjoint(launch.arguments):
+            launch.notices.append(f"{sessions} use the lane that started it, with that launch's flags; {remedy}")
 
 
 def kimi(launch: Launch) -> None:
