@@ -1,16 +1,12 @@
 """Small helpers for the text that bili writes."""
 
-import re
-
 from bili_addon.fold.history import byte_size
 from bili_addon.fold.units import Bytes
-
-_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 
 
 def well_formed(text: str) -> str:
     """The text with U+FFFD for each half of a surrogate pair. Clients send those, and some providers refuse them."""
-    return text if text.isascii() else _HALF_A_PAIR.sub("\ufffd", text)
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def clip(text: str, length: int) -> str:
