@@ -4,7 +4,7 @@ import re
 
 from tests.mock.prompt import BYTES_PER_TOKEN
 
-BYTES_PER_WORD = 6
+BYTES_PER_WORD = 7.4
 UNASKED_SHARE, LONGEST_UNASKED, SHORTEST = 1 / 24, 4000, 300
 HEADING = re.compile(r"^\s*Compressible ranges", re.MULTILINE)
 RANGE = re.compile(r"^\W*([mb]\d+)\s*[–-]\s*([mb]\d+)(?:.*about (\d+) words)?", re.MULTILINE)

@@ -24,8 +24,8 @@ _DEEP = Tokens(28_000)  # a deep fold halves the history in view, or frees this 
 
 # Costs of a fold that no price list shows.
 _INSTRUCTION, _CHECKPOINT = Tokens(900), Tokens(400)
-_LIKELY_REREADS = Tokens(6000)
-_RISK_OF_ENDING = Tokens(8000)  # before the first fold has paid back
+_LIKELY_REREADS = Tokens(1500)  # in recorded conversations, one fold in five causes a re-read
+_RISK_OF_ENDING = Tokens(12_000)  # before the first fold has paid back
 _LOST_REASONING = Tokens(600)
 
 # For the comparison with the client alone, from recorded conversations.

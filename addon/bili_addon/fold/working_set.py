@@ -23,9 +23,8 @@ from bili_addon.fold.view import Code, View
 
 # Contents stay while their tokens, times the calls since their file was last touched, are within an allowance.
 _CODE_ALLOWANCE, _READ_ALLOWANCE = Tokens(40_000), Tokens(30_000)
-_EDIT_LIFE, _WRITE_LIFE = 25, 10  # calls for which code stays whatever its size
 _PARTIAL_READ_FACTOR, _LEAST_IDLE = 10, 8
-_CODE_SHARE, _READ_SHARE = 0.35, 0.1  # of the room
+_CODE_SHARE, _READ_SHARE = 0.12, 0.1  # of the room
 _SHORTEST_CODE = Bytes(50)
 _DISTINCT_LINE = 20  # characters; a shorter line may stand in many places
 _LONGEST_RESULT = 100  # characters quoted
@@ -70,11 +69,9 @@ class WorkingSet:
 def survey(history: History, view: View, before: int, limits: Limits) -> WorkingSet:
     """What deserves to stay, of the view's code and of the turns older than `before`."""
     snapshots = _snapshots(history, view)
-    old = [snapshot for snapshot in snapshots if snapshot.turn < before and not snapshot.replaced]
-    code = [each for each in old if each.written and _is_wanted(each, limits)]
-    code.sort(key=lambda snapshot: (snapshot.idle, -snapshot.ref))
-    most_rent = limits.to_bytes(_READ_ALLOWANCE)
-    reads = sorted((each for each in old if not each.written and _rent(each) <= most_rent), key=_rent)
+    wanted = [each for each in snapshots if each.turn < before and not each.replaced and _is_wanted(each, limits)]
+    code = sorted((each for each in wanted if each.written), key=lambda each: (each.idle, -each.ref))
+    reads = sorted((each for each in wanted if not each.written), key=_rent)
     staying = _within(code, limits.share(_CODE_SHARE)) + _within(reads, limits.share(_READ_SHARE))
     return WorkingSet(staying, {snapshot.ref for snapshot in snapshots if snapshot.replaced})
 
@@ -85,14 +82,14 @@ def outcome(exchange: Exchange) -> str:
     return clip(first_line.replace(exchange.action.path or "\0", file_name(exchange.action.path)), _LONGEST_RESULT)
 
 
-def _is_wanted(code: FileSnapshot, limits: Limits) -> bool:
-    life = _EDIT_LIFE if code.verb == Verb.EDIT else _WRITE_LIFE
-    is_cheap = code.nbytes * code.idle <= limits.to_bytes(_CODE_ALLOWANCE)
-    return code.nbytes >= _SHORTEST_CODE and (code.idle <= life or is_cheap)
+def _is_wanted(snapshot: FileSnapshot, limits: Limits) -> bool:
+    if snapshot.written:
+        return snapshot.nbytes >= _SHORTEST_CODE and _rent(snapshot) <= limits.to_bytes(_CODE_ALLOWANCE)
+    return _rent(snapshot) <= limits.to_bytes(_READ_ALLOWANCE)
 
 
-def _rent(read: FileSnapshot) -> float:
-    return read.nbytes * max(read.idle, _LEAST_IDLE) * (_PARTIAL_READ_FACTOR if read.lines else 1)
+def _rent(snapshot: FileSnapshot) -> float:
+    return snapshot.nbytes * max(snapshot.idle, _LEAST_IDLE) * (_PARTIAL_READ_FACTOR if snapshot.lines else 1)
 
 
 def _within(snapshots: list[FileSnapshot], nbytes: Bytes) -> list[FileSnapshot]:
