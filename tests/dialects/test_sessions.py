@@ -104,6 +104,7 @@ def test_subagents_with_no_id_are_told_apart_by_their_openings():
     [
         {"User-Agent": "claude-cli/2", "x-claude-code-request-class": "auxiliary"},
         {"x-codex-turn-metadata": '{"request_kind":"compaction"}'},
+        {"x-codex-turn-metadata": '{"request_kind":"turn","thread_source":"thread_title"}'},
         {"X-Msh-Client-Metadata": '{"step_reason":"compact"}'},
         {"x-interaction-type": "conversation-compaction"},
         {"User-Agent": "deepseek-harness/0", "x-deepseek-harness-compact": "1"},

@@ -2,7 +2,7 @@
 
 from bili_addon.call.context import Role
 from bili_addon.config import Config
-from bili_addon.dialects import Identity, identify
+from bili_addon.dialects import Identity, identify, markup
 from bili_addon.fold import tools
 from bili_addon.fold.history import Kind
 from bili_addon.lane import Lane
@@ -18,6 +18,8 @@ _CHAT_SHARE = 0.6  # of its ceiling, from which a chat with no tools is taken up
 
 
 class AlreadyManaged(Unreadable):
+    """The request already declares a compressor's tools."""
+
     def __init__(self) -> None:
         super().__init__("another compressor manages it")
 
@@ -62,10 +64,11 @@ def identity_of(config: Config, lane: Lane, call: Call, request: Request) -> Ide
     return identify(call.headers, fields, config.session_header, opening_hash, lane.client)
 
 
-def role_of(call: Call, request: Request, model: Model, earlier: State | None) -> Role:
+def role_of(call: Call, request: Request, model: Model, earlier: State | None, identity: Identity | None = None) -> Role:
     """What a request is to its conversation. `earlier` is the state that its history continues, if there is one."""
     generates = caller.generates(call.url)
-    declared_aside = identify(call.headers, {}, "", b"").is_aside or caller.is_aside(request)
+    identity = identity or identify(call.headers, {}, "", b"")
+    declared_aside = identity.is_aside or caller.is_aside(request) or _ends_in_a_side_request(request)
     aside = not generates or declared_aside or _looks_aside(request, earlier)
     if not aside and (request.tools or earlier):
         return Role.TURN
@@ -76,8 +79,13 @@ def role_of(call: Call, request: Request, model: Model, earlier: State | None) -
     return Role.ASIDE if aside else Role.TURN
 
 
+def _ends_in_a_side_request(request: Request) -> bool:
+    messages = request.history[len(request.history) - 1].of(Kind.SAID, Kind.REMINDER)
+    return bool(messages) and markup.is_side_request(messages[-1].text)
+
+
 def _looks_aside(request: Request, earlier: State | None) -> bool:
-    """For clients that do not say so: a lone request for structured output, or an agent's history with no tools."""
+    """Whether its shape shows a side request: one lone forced tool, or an agent's history sent with no tools."""
     history = request.history
     if request.tools:
         lone = earlier is None and len(history) == 1 and len(request.tools) == 1

@@ -33,7 +33,8 @@ class Session:
     key: str = ""  # tells this session from others; stored conversations are named after it
     resumable: str = ""  # what the client's resume command takes, where that is not the key
     is_subagent: bool = False
-    agent: str = ""  # tells apart sub-agents that share their parent's key
+    shares_key: bool = True  # whether a sub-agent has its parent's key
+    agent: str = ""  # tells apart sub-agents that share it
     parent_key: str = ""  # for a sub-agent with a key of its own
     is_aside: bool = False  # the reply will not join the history: a title, a classifier, a compaction
 
@@ -70,6 +71,7 @@ class Markup:
     skills: tuple[str, ...] = ()  # the text of a skill; what matches names the skill
     headings: tuple[str, ...] = ()  # a tool's output follows, in this block or else in the next
     weak_headings: tuple[str, ...] = ()  # the same, but a person might type them: they count only after a call
+    side_requests: tuple[str, ...] = ()  # it asks for a reply that will not join the history
     wrappers: tuple[str, ...] = ()  # the whole message is a frame around the user's words
     commands: tuple[str, ...] = ()  # a slash command that the next block expands; the groups are what was typed
 

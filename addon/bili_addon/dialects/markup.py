@@ -36,6 +36,7 @@ _TRAILING = re.compile(rf"</((?!system>)(?:{_TAGS}))>\Z")  # people end their ow
 
 _SKILL = any_of(_all(lambda markup: markup.skills))
 _NOTICE = any_of(_all(lambda markup: (*markup.notices, *markup.skills)))
+_SIDE_REQUEST = any_of(_all(lambda markup: markup.side_requests))
 _HANDOVER = any_of(_all(lambda markup: markup.handovers))
 _HEADING = any_of(_all(lambda markup: markup.headings))
 _HEADING_AFTER_A_CALL = any_of(_all(lambda markup: (*markup.headings, *markup.weak_headings)))
@@ -132,6 +133,11 @@ def _words(found: re.Match[str]) -> str:
 def is_untagged_injection(text: str) -> bool:
     """Whether the client wrote this message in the user's role, with no tag to say so."""
     return bool(text) and not read_message(text).words
+
+
+def is_side_request(text: str) -> bool:
+    """Whether the client wrote this message to get a reply that it will not keep, such as a suggested next prompt."""
+    return bool(_SIDE_REQUEST.match(text))
 
 
 def skill_in(text: str) -> str:

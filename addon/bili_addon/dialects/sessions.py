@@ -39,7 +39,7 @@ def identify(
     agent, parent = session.agent, None
     if session.parent_key:
         parent = conversation_of(session.parent_key)
-    elif session.is_subagent:
+    elif session.is_subagent and session.shares_key:
         agent, parent = agent or opening_hash.hex(), conversation_of(key)
     resumable = session.resumable or session.parent_key or session.key
     return Identity(client.name, conversation_of(key, agent), resumable, parent, session.is_subagent, session.is_aside)

@@ -69,6 +69,14 @@ CLIENT = Client(
             r"Skill \S+ is already loaded",
         ),
         handovers=("This session is being continued from a previous conversation",),
+        # For gateways that strip the header which says so.
+        side_requests=(
+            r"\[SUGGESTION MODE: ",
+            "CRITICAL: Respond with TEXT ONLY",
+            "The user stepped away and is coming back",
+            r"(?:<system-reminder>\s*)?This is a side question from the user",
+            r"Warmup\Z",
+        ),
         skills=(r"Base directory for this skill: [^\n]*",),
         wrappers=(_INTERJECTION + _WORDS + _INTERJECTION_END,),
         # Commands that the client handles by itself, such as /model, begin with their name instead.

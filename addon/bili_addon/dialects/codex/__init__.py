@@ -5,7 +5,8 @@ import re
 from bili_addon.dialects.client import Client, Compaction, Markup, Sent, Session
 from bili_addon.fold.actions import Verb
 
-_COMPACTS = re.compile(r'"request_kind":\s*"compact')
+# A title is asked for in a thread of its own, with all the tools.
+_ASIDE = re.compile(r'"request_kind":\s*"compact|"thread_source":\s*"(?:thread_title|\w*(?:recap|guardian))')
 
 
 def _session(sent: Sent) -> Session:
@@ -13,9 +14,10 @@ def _session(sent: Sent) -> Session:
     parent = sent.header("x-codex-parent-thread-id")
     return Session(
         key=sent.header("thread-id") or sent.header("session-id") or sent.field("prompt_cache_key"),
-        is_subagent=bool(parent),
+        is_subagent=bool(parent or sent.header("x-openai-subagent")),
+        shares_key=False,
         parent_key=parent,
-        is_aside=bool(_COMPACTS.search(sent.header("x-codex-turn-metadata"))),
+        is_aside=bool(_ASIDE.search(sent.header("x-codex-turn-metadata"))),
     )
 
 
