@@ -299,7 +299,7 @@ def identify(turn: Turn, before: bytes, outline_before: bytes) -> tuple[bytes, b
         words = turn.dialect.own_words(part.text) if part.kind is Kind.SAID else part.text.strip()
         facts = encode(json.dumps([part.kind, part.tool, part.call_id, part.arguments, len(words)], sort_keys=True))
         exact.update(facts + encode(words))
-        for media in part.media:
+        for media in part.media if part.kind is not Kind.OPAQUE else ():  # stored hashes do not cover those
             exact.update(encode(media.data))
         if part.numbered and part.kind is not Kind.RESULT:
             outline.update(facts + encode(words))
