@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from bili_addon.conversations.summary_jobs import MOST_AT_ONCE
+from tests.folding.rig import SMALL, bili
 from tests.mock import Reply, summarise
-from tests.proxy import wait_for
+from tests.proxy import Proxy, wait_for
 
 
 def held_summaries(rig):
@@ -64,3 +65,36 @@ def test_a_server_with_one_slot_writes_the_summary_in_a_pause_however_often_it_w
     wait_for(lambda: rig.summaries[-1].usage)
     wait_for(lambda: rig.step() and "[Summary b" in rig.prompts[-1].text)
     assert all(prompt.hung_up for prompt in rig.summaries[:asked])
+
+
+def test_a_summary_that_outlasts_its_launch_is_awaited_and_used_by_the_next(rig_for, tmp_path):
+    with Proxy(SMALL, home=tmp_path) as first, Proxy(SMALL, home=tmp_path) as second:
+        rig = rig_for("chat", first)
+        release = held_summaries(rig)
+        work_until_asked(rig, pause=0.1)
+        bili(first, "status")
+        later = rig.new_agent(url=f"{second.url}/bili/{rig.provider.url}")
+        later.history = rig.agent.history
+        rig.work(2, later)
+        release.set()
+        wait_for(lambda: rig.summaries[0].usage)
+        rig.work_until_folded(agent=later)
+    assert len(rig.summaries) == 1
+
+
+def test_a_summary_is_written_before_the_cache_dies_if_the_conversation_goes_idle(rig_for, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from bili_addon.call import summaries\nsummaries._SHARE_OF_CACHE_LIFE = 0.01  # three seconds\n"
+    )
+    with Proxy(env={"PYTHONPATH": tmp_path}) as proxy:
+        rig = rig_for("anthropic", proxy, rules={"window": 10**6})
+        rig.lines = 600
+        rig.work(8)
+        rig.say("Now wait for my approval.", Reply("May I go on?"))
+        asked = len(rig.summaries)
+        wait_for(lambda: len(rig.summaries) > asked and rig.summaries[-1].usage)
+        before = rig.prompts[-1]
+        rig.agent.tell("Yes.")
+        rig.step()
+    assert (asked, rig.summaries[-1].usage.cached > before.tokens * 0.9) == (0, True)
+    assert rig.prompts[-1].extends(before)  # the cache is still warm, so the summary waits

@@ -22,7 +22,7 @@ from bili_addon.call.billing import Billing
 from bili_addon.call.client_compaction import with_short_transcript
 from bili_addon.call.client_stream import ClientStream
 from bili_addon.call.commit import commit
-from bili_addon.call.context import CallContext, CallState, Role
+from bili_addon.call.context import CallState, Role
 from bili_addon.call.last_request import LastRequests
 from bili_addon.call.outgoing import upstream_call
 from bili_addon.call.reader import Reader
@@ -37,7 +37,7 @@ from bili_addon.call.tool_tally import ToolTally
 from bili_addon.config import Config
 from bili_addon.conversations.lineage import Lineage
 from bili_addon.conversations.replies import RecentReplies
-from bili_addon.conversations.saving import Recorder
+from bili_addon.conversations.saving import Record, Recorder
 from bili_addon.conversations.succession import Succession
 from bili_addon.conversations.summary_jobs import SummaryJobs
 from bili_addon.fold.history import Kind, Part
@@ -135,30 +135,38 @@ class Pipeline:
         """Plan the view, and write the upstream request. After a fault, that has the last good view."""
         with faults.contained(self._activity, _NOT_FOLDED):
             state = await self._plan(first)
+            logger.debug("[sess=%s] [decision] %s", state.context.conversation, state.decision or "Nothing is new.")
             return state, await upstream_call(state)
         return first, await upstream_call(first)
 
     async def _plan(self, state: CallState) -> CallState:
+        """Choose what the model sees of this request, and store that before it is sent."""
         context = state.context
         if context.role is Role.STANDALONE:
-            limit = None if state.model.guessed else state.limits.pressure
-            state = await with_short_transcript(state, self._succession, limit)
-            if not state.view.patches:
-                self._activity.passed(SIDE_REQUEST)
-            return state
+            return await self._standalone(state)
         state = self._spending.with_notice(state)
-        if caller.counts_tokens(context.call.url) or state.paused:
-            return state
+        if caller.counts_tokens(context.call.url):
+            return replace(state, decision="A count of tokens gets the view of the last call.")
+        if state.paused:
+            return replace(state, decision="Nothing new is tried, since the provider refused a change lately.")
         if context.adds_a_turn:
             state = take_stock(state, self._jobs)
         state = await planning.calibrated(state)
         state = await notices.with_lost_task(state, self._store)
         plan = await planning.plan(state, self._store, self._jobs, self._config.network.preflight_hold_ms / 1000)
         state = await commit(state, plan, self._store, self._recorder, new_turn=context.adds_a_turn)
-        logger.debug("[sess=%s] [decision] %s", context.conversation, plan.reason)
-        if state.view.folds == plan.view.folds:  # it is not if the store would not take the fold
-            state = replace(state, decision=plan.reason)
+        stored = state.view.folds == plan.view.folds
+        state = replace(state, decision=plan.reason if stored else "A fold was due, but the store would not take it.")
         return planning.with_usual_output_limit(state)
+
+    async def _standalone(self, state: CallState) -> CallState:
+        """A request of no conversation goes as it came, unless it is a transcript of one that would not fit."""
+        limit = None if state.model.guessed else state.limits.pressure
+        state = await with_short_transcript(state, self._succession, limit)
+        if state.view.patches:
+            return replace(state, decision="The client's transcript was shortened with our summaries.")
+        self._activity.passed(SIDE_REQUEST)
+        return replace(state, decision=f"Passed on: {SIDE_REQUEST}.")
 
     async def _converse(self, state: CallState, outgoing: Call, request: web.BaseRequest) -> web.StreamResponse:
         """Run the upstream rounds while streaming the reply to the client, and record how they ended."""
@@ -185,7 +193,7 @@ class Pipeline:
                 self._finish(loop, answers.summary)
 
     def _finish(self, loop: ToolLoop, volunteered: PendingSummary | None) -> Future[None] | None:
-        """Bill the call, start its summary, and record its state.
+        """Bill the call, start its summary, and record its state. Returns the store's write.
 
         The client may keep what it got of an unfinished reply, so the view that produced that is recorded too.
         """
@@ -199,22 +207,25 @@ class Pipeline:
                 return self._recorder.save_later(None, loop.rows)
             reply = ""
             if loop.answered:
-                reply = reply_key(context.wire, loop.visible)
-                if loop.hidden_rounds:
-                    patch = TurnPatch(rounds=loop.hidden_rounds, protocol=context.wire.name)
-                    state = replace(state, view=state.view.with_patch(len(context.history), patch))
+                reply, state = reply_key(context.wire, loop.visible), _with_hidden_rounds(loop)
                 state = start_summary(state, volunteered, self._jobs, self._upstream, self._billing)
             record = replace(record_of(state, reply, status=status_of(state)), answer=answer)
-            if loop.answered:
-                self._tool_tally.note(state, loop.visible, loop.hidden_rounds, loop.rows)
-                self._replies.note(record.state, context.history.spans, loop.visible)
-            _announce_fold(context, loop.rows[0], state.view.folds)
-            if loop.sent:
-                self._last_requests.note(state, loop.sent, record.state.tip)
-            if context.named:  # with no id, an answer that the user pastes must not join two conversations
-                self._succession.expect_handover(answer, record.state, named=True)
+            self._take_note(loop, state, record)
             return self._recorder.save_later(record, loop.rows)
         return None
+
+    def _take_note(self, loop: ToolLoop, state: CallState, record: Record) -> None:
+        """Tell those who keep track of a conversation's turns: for its next call, and for the user."""
+        context, first_round = state.context, loop.rows[0]
+        if loop.answered:
+            self._tool_tally.note(state, loop.visible, loop.hidden_rounds, loop.rows)
+            self._replies.note(record.state, context.history.spans, loop.visible)
+        if context.named:  # with no id, an answer that the user pastes must not join two conversations
+            self._succession.expect_handover(record.answer, record.state, named=True)
+        if loop.sent:
+            self._last_requests.note(state, loop.sent, record.state.tip)
+        if first_round.fold_step and context.lane.client and not context.parent:
+            fold_notice.post(context.lane.run, state.view.folds, first_round.fold_before, first_round.fold_after)
 
     def _expect_handover(self, state: CallState, answer: str) -> None:
         """The answer to a side request that saw a history may be the client's summary, which will open its next."""
@@ -226,6 +237,7 @@ class Pipeline:
     def _bill(
         self, state: CallState, reply: Reply | None, extras: Extras, number: int
     ) -> tuple[CallState, LedgerRow | None]:
+        """Take in what one round cost."""
         with faults.contained(self._activity, "kept a call out of the ledger"):
             return self._billing.round(state, reply, extras, number)
         return state, None
@@ -256,6 +268,7 @@ class Pipeline:
         await self._jobs.finish()
 
     async def close(self) -> None:
+        """Stop the summary calls, and write out what is still in memory."""
         await self._jobs.close()
         self._tool_tally.flush()
         await self._last_requests.close()
@@ -263,10 +276,13 @@ class Pipeline:
             await self._store.close()
 
 
-def _announce_fold(context: CallContext, first_round: LedgerRow, folds: int) -> None:
-    """Leave word of a fold that the provider has accepted, for a launched client to show."""
-    if first_round.fold_step and context.lane.client and not context.parent:
-        fold_notice.post(context.lane.run, folds, first_round.fold_before, first_round.fold_after)
+def _with_hidden_rounds(loop: ToolLoop) -> CallState:
+    """The loop's last state, whose view will put the hidden rounds back when the client returns the reply."""
+    state, context = loop.state, loop.state.context
+    if not loop.hidden_rounds:
+        return state
+    patch = TurnPatch(rounds=loop.hidden_rounds, protocol=context.wire.name)
+    return replace(state, view=state.view.with_patch(len(context.history), patch))
 
 
 def _final_answer(reply: list[Part]) -> str:
@@ -277,6 +293,7 @@ def _final_answer(reply: list[Part]) -> str:
 
 
 async def _committed(write: Future[None] | None) -> None:
+    """Wait for a write. It goes on if the client hangs up, and its failure fails no call."""
     if write:
         with suppress(StoreError):
             await asyncio.shield(asyncio.wrap_future(write))
