@@ -57,8 +57,8 @@ class Model:
         """The reply, and for a summary a future that says when it is written."""
         last = prompt.items[-1]
         # A proxy that asks in the live conversation may ask again in its next round.
-        asked = last.kind == "text" and (prompt.ranges or self._summarised_step is not self.step)
-        if asked and (arguments := compress_arguments(last.text, self._writer, self.unsummarised)):
+        asked = last.text if last.kind == "text" and self._summarised_step is not self.step else ""
+        if arguments := compress_arguments(prompt.instruction or asked, self._writer, self.unsummarised):
             self.tally.summaries += 1
             self.unsummarised, self._summarised_step, ready = 0, self.step, Future()
             with self._lock:
