@@ -9,7 +9,7 @@ from bili_addon.fold.view import LOG_TIER, Block, Task
 from bili_addon.reports import passages
 from bili_addon.reports.passages import Passage
 from bili_addon.reports.selection import NotFound
-from bili_addon.store import answers, states
+from bili_addon.store import answers, rules, states
 from bili_addon.store.originals import Originals
 
 
@@ -39,6 +39,7 @@ class Contents:
     def __init__(self, db: sqlite3.Connection, conversation: str) -> None:
         if not (state := states.latest(db, conversation)):
             raise NotFound("nothing of this conversation is stored")
+        self._db = db
         self.view = state.view
         self.originals = Originals(db, state.tip)
         self.last_answer = answers.load(db, conversation, state.tip)
@@ -53,8 +54,9 @@ class Contents:
         return [self.described(block) for block in self.originals.blocks() if block.task]
 
     def rules(self) -> list[StatedRule]:
-        """The lasting rules that the user stated in the conversation."""
-        return [StatedRule(rule.text, label(rule.ref), rule.date) for rule in self.view.standing]
+        """The lasting rules that the user stated in the conversation, and has not ended."""
+        ended = rules.ended(self._db, self.view.standing)
+        return [StatedRule(rule.text, label(rule.ref), rule.date) for rule in self.view.standing if rule not in ended]
 
     def described(self, block: Block) -> Summary:
         """A block with its refs spelled out."""

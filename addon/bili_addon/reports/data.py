@@ -5,8 +5,13 @@ from functools import cache
 from typing import Any
 
 
+_PLAIN = (str, int, float)
+
+
 def as_data(value: Any) -> Any:
-    """A dataclass gives its fields and its properties, named in camel case like the rest of the endpoints."""
+    """The value as JSON's own types. A dataclass gives its fields and its properties, named in camel case."""
+    if value is None or isinstance(value, _PLAIN):
+        return value
     if is_dataclass(value):
         return {key: as_data(getattr(value, name)) for name, key in _keys(value.__class__).items()}
     if isinstance(value, dict):
@@ -16,6 +21,7 @@ def as_data(value: Any) -> Any:
 
 @cache
 def _keys(kind: type) -> dict[str, str]:
+    """A dataclass's fields and properties, each with its name in JSON."""
     names = [field.name for field in fields(kind)]
     names += [name for name, member in vars(kind).items() if isinstance(member, property)]
     return {name: name[0] + name.title().replace("_", "")[1:] for name in names}

@@ -21,7 +21,7 @@ from bili_addon.store.database import StoreError
 from bili_addon.store.workers import in_thread
 from bili_addon.transport.replies import error_reply
 from bili_addon.web import figures, reading
-from bili_addon.web.lists import LISTED, Lists
+from bili_addon.web.lists import LISTED, Lists, heading
 from bili_addon.web.query import BadQuery, Query
 
 type Report = Callable[[sqlite3.Connection, Query], Any]
@@ -41,6 +41,7 @@ _HEADERS = {
 }
 _STATUSES = {BadQuery: 400, NotFound: 404, Refused: 404}
 _ON_ONE: dict[str, ReportOnOne] = {
+    "": heading,
     "/detail": figures.detail,
     "/blocks": reading.blocks,
     "/tasks": reading.tasks,
@@ -70,8 +71,7 @@ def routes(lanes: Callable[[], Awaitable[list[Health]]], catch_up: CatchUp | Non
         "project/search": reading.search_project,
         "cache-report": _cache_report,
     }
-    on_one = _ON_ONE | {"": lists.session}
-    reports |= {f"sessions/{{session}}{path}": partial(_on_one, report) for path, report in on_one.items()}
+    reports |= {f"sessions/{{session}}{path}": partial(_on_one, report) for path, report in _ON_ONE.items()}
     return [
         web.get("/__bili/overview", overview),
         web.get("/__bili/sessions/{session}/view", view),

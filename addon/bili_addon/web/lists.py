@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bili_addon.paths import project_of
-from bili_addon.reports import families
+from bili_addon.reports import families, sessions
 from bili_addon.reports.data import as_data
 from bili_addon.reports.running_totals import RunningTotals
 from bili_addon.reports.selection import NotFound
@@ -38,14 +38,6 @@ class Lists:
             listed += [entry | {"main": family.main, "subAgentCount": len(family.sub_agents)} for entry in entries]
         return {"totals": overall, "count": len(found), "sessions": listed}
 
-    def session(self, db: sqlite3.Connection, conversation: Conversation, _: Query) -> Any:
-        """One conversation, with its parent and all its sub-agents."""
-        self._totals.overall(db)
-        return self._entry(conversation) | {
-            "parent": next(iter(self._entries(db, [conversation.parent])), None),
-            "subAgents": self._entries(db, families.sub_agents_of(db, conversation.id)),
-        }
-
     def project(self, db: sqlite3.Connection, query: Query) -> Any:
         """A project's sums, with its sub-agents', and the rules that are pinned in it."""
         root = Path(query.text("project"))
@@ -62,9 +54,19 @@ class Lists:
         }
 
     def _entries(self, db: sqlite3.Connection, ids: list[str]) -> list[dict[str, Any]]:
-        return [self._entry(found) for name in ids if (found := conversations.get(db, name))]
+        found = filter(None, (conversations.get(db, name) for name in ids))
+        return [_entry(Session(conversation, self._totals.of([conversation.id]))) for conversation in found]
 
-    def _entry(self, conversation: Conversation) -> dict[str, Any]:
-        session: dict[str, Any] = as_data(Session(conversation, self._totals.of([conversation.id])))
-        root = project_of(Path(conversation.project)) if conversation.project else None
-        return session | {"ago": ago(conversation.seen_at), "project": root and {"root": str(root), "name": root.name}}
+
+def heading(db: sqlite3.Connection, conversation: Conversation, _: Query) -> Any:
+    """One conversation, with its parent and all its sub-agents."""
+    parent = conversations.get(db, conversation.parent)
+    sub_agents = sessions.with_ids(db, families.sub_agents_of(db, conversation.id))
+    return _entry(sessions.one(db, conversation)) | {"parent": parent, "subAgents": [*map(_entry, sub_agents)]}
+
+
+def _entry(session: Session) -> dict[str, Any]:
+    folder = session.conversation.project
+    root = project_of(Path(folder)) if folder else None
+    project = root and {"root": str(root), "name": root.name}
+    return {**as_data(session), "ago": ago(session.conversation.seen_at), "project": project}

@@ -62,7 +62,7 @@ function sessionHeading({ conversation, shortId, parent, project, ago }) {
   const { title, client, lane, model } = conversation;
   const above = dotted(
     project && el("a", { href: toProject(project.root), title: project.root }, project.name || project.root),
-    parent && ["Sub-agent of ", el("a", { href: toSession(parent.conversation.id) }, parent.conversation.title || parent.shortId)],
+    parent && ["Sub-agent of ", el("a", { href: toSession(parent.id) }, parent.title || parent.shortId)],
   );
   return [
     above.length > 0 && el("p.above", above),
