@@ -1,19 +1,22 @@
-"""Restoring originals by ref, range or block, a page at a time."""
+"""Restoring originals by ref, range or summary, a page at a time."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from typing import NamedTuple
 
-from bili_addon.fold.archive import Archive
+from bili_addon.fold.archive import Line
 from bili_addon.fold.arguments import Refused
 from bili_addon.fold.history import Kind, Media, Part, label, span
+from bili_addon.fold.narrowing import selected
+from bili_addon.fold.unwrap import readable
 from bili_addon.fold.view import Block
 
 LONGEST_PAGE = 16_000  # characters that a model is given at once
-_TARGET = re.compile(r"\s*(?:b(\d{1,9})|m?(\d{1,12})(?:\s*(?:[–-]|\.\.|to)\s*m?(\d{1,12}))?)\s*", re.IGNORECASE)
-_LINES = re.compile(r"\s*(\d{1,9})\s*(?:([–:,-])\s*(\d{1,9}|end)?)?\s*")
-_LINES_AROUND_MATCH = 2
+_TARGET = re.compile(
+    r"\s*(?:b(?P<block>\d{1,9})|m?(?P<first>\d{1,12})(?:\s*(?:[–-]|\.\.|to)\s*m?(?P<last>\d{1,12}))?)\s*", re.IGNORECASE
+)
+_CONVERSATION = re.compile(r"\b([0-9a-f]{4,64})(?:[:/] ?| )(?=[mb]\d)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -24,93 +27,95 @@ class Page:
     media: tuple[Media, ...] = ()
 
 
+class _Piece(NamedTuple):
+    title: str  # empty where one original was asked for alone
+    text: str
+    media: tuple[Media, ...] = ()
+
+
+def split_target(target: str) -> tuple[str, str]:
+    """The conversation that `1a2b3c4d:m00042` names, and the rest. For a plain ref, the conversation is empty."""
+    named = _CONVERSATION.match(target.strip())
+    return (named[1].lower(), _CONVERSATION.sub("", target)) if named else ("", target)
+
+
 def restore(
-    archive: Archive, target: str, *, length: int | None = None, page: int = 1, lines: str = "", pattern: str = ""
+    line: Line,
+    target: str,
+    *,
+    length: int | None = None,
+    page: int = 1,
+    lines: str = "",
+    pattern: str = "",
+    decoded: bool = False,
 ) -> Page:
-    """One ref gives its original exactly. `length` is a page's size in characters; unset, there is one page."""
-    text = ""
-    media: list[Media] = []
-    end = page * length if length else None
-    longest = 0
-    for title, body, pictures in _pieces(archive, target):
-        longest = max(longest, body.count("\n") + 1)
-        if lines or pattern:
-            body = _selected(body, lines, pattern)
-        if body or (pictures and not pattern):
-            text += f"[{title}]\n{body}\n" if title else body
-            media += pictures if not title and page == 1 else ()
-        if end and len(text) > end:
+    """One ref gives its original exactly. `length` is a page's size in characters; unset, there is one page.
+
+    With `lines`, `pattern` or `decoded`, a result that is wrapped in JSON gives the text inside, as search numbers it.
+    """
+    text, longest = "", 0
+    media: tuple[Media, ...] = ()
+    for piece in _pieces(line, target, decoded or bool(lines or pattern)):
+        longest = max(longest, piece.text.count("\n") + 1)
+        body = selected(piece.text, lines, pattern) if lines or pattern else piece.text
+        if not body and (pattern or not piece.media):
+            continue
+        text += f"[{piece.title}]\n{body}\n" if piece.title else body
+        if page == 1:
+            media += piece.media
+        if length and len(text) > page * length:
             break
     if not text and not media:
         extent = f"; its last line is {longest}" if lines else ""
         raise Refused(f"nothing in {target} matches{extent}" if lines or pattern else f"{target} is empty")
-    if not length or not end:
-        return Page(text, 1, False, tuple(media))
-    if page < 1 or (page > 1 and len(text) <= end - length):
+    if not length:
+        return Page(text, 1, False, media)
+    start = (page - 1) * length
+    if page < 1 or (page > 1 and len(text) <= start):
         raise Refused(f"{target} has only {-(-len(text) // length)} pages")
-    return Page(text[end - length : end], page, len(text) > end, tuple(media))
+    return Page(text[start : start + length], page, len(text) > start + length, media)
 
 
-def _pieces(archive: Archive, target: str) -> Iterator[tuple[str, str, tuple[Media, ...]]]:
+def _pieces(line: Line, target: str, decoded: bool) -> Iterator[_Piece]:
+    """What a target stands for. A summary gives the summaries that it distils, or itself and then its originals."""
     if not (named := _TARGET.fullmatch(target)):
         raise Refused(f"{target[:40]!r} is not a ref (m00042), a range (m00042-m00050) or a summary (b3)")
-    if named[1]:
-        block = _block(archive, int(named[1]))
-        if block.sources:
-            for source in (_block(archive, number) for number in block.sources):
-                yield f"Summary b{source.number} of {span(source.first_ref, source.last_ref)}", source.summary, ()
+    if named["block"]:
+        block = _block(line, int(named["block"]))
+        if sources := list(filter(None, map(line.block, block.sources))):
+            yield from (_Piece(_summary_title(source), source.summary) for source in sources)
             return
-        first, last = block.first_ref, block.last_ref
-        yield f"Summary b{block.number} of {span(first, last)}; the originals follow", block.summary, ()
-    else:
-        first, last = sorted((int(named[2]), int(named[3] or named[2])))
-    parts = (part for turn in archive.turns(first, last) for part in turn.parts if first <= part.ref <= last)
-    found = False
-    for part in parts:
-        found = True
-        if part.kind is not Kind.THINKING:
-            yield ("" if first == last and part.numbered else _title(part)), _body(part, first == last), part.media
-    if not found:
+        yield _Piece(f"{_summary_title(block)}; the originals follow", block.summary)
+        yield from _originals(line, block.first_ref, block.last_ref, decoded)
+        return
+    first, last = sorted((int(named["first"]), int(named["last"] or named["first"])))
+    pieces = _originals(line, first, last, decoded)
+    if not (opening := next(pieces, None)):
         raise Refused(f"this conversation has no {target.strip()}; search_context gives refs that exist")
+    yield opening
+    yield from pieces
 
 
-def _block(archive: Archive, number: int) -> Block:
-    if block := archive.block(number):
+def _originals(line: Line, first: int, last: int, decoded: bool) -> Iterator[_Piece]:
+    """The parts with these refs, but for thinking. An image comes only with a ref that was asked for alone."""
+    alone = first == last
+    for part in (part for turn in line.turns(first, last) for part in turn.parts):
+        if first <= part.ref <= last and part.kind is not Kind.THINKING:
+            text = readable(part) if decoded else part.content
+            if not alone:
+                text += "".join(f"\n({media.mime}; restore {label(part.ref)} alone)" for media in part.media)
+            yield _Piece("" if alone and part.numbered else _title(part), text, part.media if alone else ())
+
+
+def _block(line: Line, number: int) -> Block:
+    if block := line.block(number):
         return block
     raise Refused(f"this conversation has no summary b{number}")
 
 
+def _summary_title(block: Block) -> str:
+    return f"Summary b{block.number} of {span(block.first_ref, block.last_ref)}"
+
+
 def _title(part: Part) -> str:
     return f"{label(part.ref)} {part.kind.value} {part.tool}".strip()
-
-
-def _body(part: Part, alone: bool) -> str:
-    return part.content + "".join(
-        f"\n({media.mime}; restore {label(part.ref)} alone)" for media in part.media if not alone
-    )
-
-
-def _selected(text: str, lines: str, pattern: str) -> str:
-    rows = text.split("\n")
-    wanted = range(len(rows))
-    if lines:
-        if not (bounds := _LINES.fullmatch(lines)):
-            raise Refused('`lines` must look like "10-40"')
-        last = int(bounds[3]) if (bounds[3] or "").isdigit() else len(rows) if bounds[2] else int(bounds[1])
-        first, last = sorted((int(bounds[1]), last)) if (bounds[3] or "").isdigit() else (int(bounds[1]), last)
-        wanted = wanted[max(first - 1, 0) : last]
-    if not pattern:
-        return "\n".join(rows[wanted.start : wanted.stop])
-    # Not a regular expression: one from a model could run for ever.
-    globs = [
-        "*" + piece.replace("\\", "").replace(".*", "*").replace("[", "[[]").strip("^$") + "*"
-        for piece in pattern.lower()[:200].split("|")
-        if piece
-    ]
-    matches = (
-        row
-        for row in wanted
-        if pattern.lower() in rows[row].lower() or any(fnmatchcase(rows[row].lower(), glob) for glob in globs)
-    )
-    near = {row + step for row in matches for step in range(-_LINES_AROUND_MATCH, _LINES_AROUND_MATCH + 1)}
-    return "\n".join(f"{row + 1}: {rows[row]}" for row in sorted(near) if row in wanted)

@@ -14,8 +14,10 @@ logger = logging.getLogger("bili")
 
 
 async def run(rule: Gc, activity: Activity) -> None:
+    """Delete what has expired, now and then at each interval, until the task is cancelled."""
+
     def clean(db: sqlite3.Connection) -> None:
-        if expired := expiry.expired(db, rule.max_age_days, rule.max_tokens):
+        if expired := expiry.expired(db, rule.max_age_days, rule.max_tokens, rule.folded):
             removal.remove(db, [conversation.id for conversation in expired])
             logger.info("[gc] conversations deleted: %d", len(expired))
 

@@ -60,7 +60,8 @@ def save(db: sqlite3.Connection, conversation: Conversation, state: int) -> None
         :state, :status, :provider, :parent, :run, :session)
         ON CONFLICT (id) DO UPDATE SET lane = :lane, client = :client, project = :project, protocol = :protocol,
         provider = :provider, parent = :parent, run = :run, session = :session,
-        model = :model, seen_at = :seen_at, state = :state, status = coalesce(nullif(:status, '{}'), status)"""
+        title = coalesce(nullif(title, ''), :title), model = :model, seen_at = :seen_at,
+        state = :state, status = coalesce(nullif(:status, '{}'), status)"""
     row = {
         name: codec.storable(value) if isinstance(value, str) else value for name, value in vars(conversation).items()
     }
@@ -69,6 +70,12 @@ def save(db: sqlite3.Connection, conversation: Conversation, state: int) -> None
 
 def recent(db: sqlite3.Connection, limit: int = -1) -> list[Conversation]:
     rows = db.execute("SELECT * FROM conversations ORDER BY seen_at DESC LIMIT ?", (limit,))
+    return [_conversation(row) for row in rows]
+
+
+def idle_since(db: sqlite3.Connection, moment: float) -> list[Conversation]:
+    """Those whose last call was before this time, newest first."""
+    rows = db.execute("SELECT * FROM conversations WHERE seen_at < ? ORDER BY seen_at DESC", (moment,))
     return [_conversation(row) for row in rows]
 
 

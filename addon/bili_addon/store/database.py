@@ -9,10 +9,14 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from bili_addon import paths
+from bili_addon.store import upgrading
 from bili_addon.store.migrations import MIGRATIONS
 
 BUSY_SECONDS = 5.0
 JOURNAL_SUFFIXES = ("-wal", "-shm")
+_PAGES_UPGRADED_AT_ONCE = 2000  # a larger store's migration is finished in the background
+# What SQLite says when a statement is at fault, and not the file, the disk or another process.
+_STATEMENT_ERRORS = ("SQLITE_ERROR", "SQLITE_CONSTRAINT", "SQLITE_TOOBIG", "SQLITE_MISMATCH", "SQLITE_RANGE")
 
 
 class StoreError(Exception):
@@ -25,7 +29,15 @@ class StoreError(Exception):
 
     @property
     def damaged(self) -> bool:
-        return getattr(self.__cause__, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+        return _is_damage(self.__cause__)
+
+    @property
+    def lasting(self) -> bool:
+        """Whether the work itself is at fault, so that it would fail again however well the store is."""
+        cause = self.__cause__
+        if cause is None or isinstance(cause, OSError | MemoryError | StoreError):
+            return False
+        return getattr(cause, "sqlite_errorname", "SQLITE_ERROR").startswith(_STATEMENT_ERRORS)
 
 
 def connect(file: Path, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
@@ -34,9 +46,9 @@ def connect(file: Path, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connectio
     db = sqlite3.connect(file, timeout=busy_seconds, isolation_level=None)
     db.row_factory = sqlite3.Row
     try:
+        db.execute("PRAGMA secure_delete = ON")
         _migrate(db, busy_seconds)
         db.execute("PRAGMA synchronous = NORMAL")
-        db.execute("PRAGMA secure_delete = ON")
     except BaseException:
         db.close()
         raise
@@ -48,7 +60,8 @@ def explained(file: Path) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
-        raise StoreError(f"cannot use the store {file}: {error}") from error
+        cause = f"it is damaged ({error})" if _is_damage(error) else error
+        raise StoreError(f"cannot use the store {file}: {cause}") from error
 
 
 @contextmanager
@@ -66,6 +79,10 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
     with db:
         _version(db)  # a newer bili may have migrated the file since it was opened
         yield
+
+
+def _is_damage(error: BaseException | None) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
 
 
 def _create(file: Path) -> None:
@@ -87,7 +104,9 @@ def _create(file: Path) -> None:
 def _migrate(db: sqlite3.Connection, busy_seconds: float) -> None:
     if _version(db) == len(MIGRATIONS):
         return
-    db.execute("PRAGMA page_size = 8192")  # a turn often fills half of a smaller page
+    if not db.execute("PRAGMA page_count").fetchone()[0]:  # only a new file takes these
+        db.execute("PRAGMA page_size = 8192")  # a turn often fills half of a smaller page
+        db.execute("PRAGMA auto_vacuum = INCREMENTAL")  # so that the file can shrink in small steps
     deadline = time.monotonic() + busy_seconds
     while True:
         try:
@@ -103,6 +122,8 @@ def _migrate(db: sqlite3.Connection, busy_seconds: float) -> None:
             for statement in statements:
                 db.execute(statement)
         db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        while db.execute("PRAGMA page_count").fetchone()[0] < _PAGES_UPGRADED_AT_ONCE and upgrading.is_pending(db):
+            upgrading.step(db)
 
 
 def _version(db: sqlite3.Connection) -> int:

@@ -1,4 +1,7 @@
-"""The schema, as numbered steps. A released step never changes; `user_version` counts those applied."""
+"""The schema, as numbered steps. A released step never changes; `user_version` counts those applied.
+
+The steps run in one transaction when a store is opened, so none may take time that grows with the stored text.
+"""
 
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
@@ -74,6 +77,20 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX conversations_by_parent ON conversations (parent)",
         "CREATE INDEX branches_by_conversation ON branches (conversation)",
         "CREATE INDEX branches_by_parent ON branches (parent_turn)",
+        # Nothing reads format 1's full-text index any more. `upgrading` deletes it, since that can take long.
+        "ALTER TABLE words RENAME TO old_words",
+        # The search index; see `segments`.
+        """CREATE TABLE segments (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, branch INTEGER NOT NULL,
+            first_turn INTEGER NOT NULL, last_turn INTEGER NOT NULL, size INTEGER NOT NULL, words INTEGER NOT NULL,
+            first_at INTEGER NOT NULL, last_at INTEGER NOT NULL, version INTEGER NOT NULL, characters INTEGER NOT NULL
+        )""",
+        "CREATE INDEX segments_by_branch ON segments (branch, last_turn)",
+        "CREATE TABLE passages (segment INTEGER PRIMARY KEY, data BLOB NOT NULL)",
+        """CREATE TABLE postings (
+            segment INTEGER NOT NULL, term TEXT NOT NULL, passages BLOB NOT NULL, PRIMARY KEY (segment, term)
+        ) WITHOUT ROWID""",
+        "CREATE TABLE deletions (conversation TEXT PRIMARY KEY)",  # that are not finished
         """CREATE TABLE tool_uses (
             client TEXT NOT NULL, name TEXT NOT NULL,
             tokens INTEGER NOT NULL, dormant_tokens INTEGER NOT NULL, declared_at REAL NOT NULL,

@@ -8,10 +8,10 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 from bili_addon.store.database import BUSY_SECONDS, StoreError, connect, explained, opened, transaction
+from bili_addon.store.upkeep import Upkeep
 
 type Work[T] = Callable[[sqlite3.Connection], T]
 
@@ -19,7 +19,8 @@ logger = logging.getLogger("bili")
 
 _BUSY_SECONDS_AFTER_FAILURE = 0.02
 _CATCH_UP_SECONDS = 1
-MOST_OWED = 10_000
+MOST_OWED = 10_000  # failed writes that wait for another try
+_MOST_PASSED_OVER = 3
 
 
 class _Connection(threading.local):
@@ -53,6 +54,7 @@ class Store:
         self._damaged_as: tuple[int, int] | None = None
         self._owed: deque[Work[None]] = deque(maxlen=MOST_OWED)  # oldest first; only the writer touches it
         self.healthy = True  # whether a write is likely to succeed
+        self._upkeep = Upkeep(file, lambda: self.healthy and not self._is_known_as_damaged())
 
     def peek[T](self, work: Work[T]) -> T:
         """For the smallest reads, which cost less than a change of thread. They never wait."""
@@ -77,14 +79,15 @@ class Store:
         await asyncio.wait([asyncio.wrap_future(self._writer.submit(lambda: None))], timeout=_CATCH_UP_SECONDS)
 
     async def close(self) -> None:
-        self._writer.submit(self._pay_what_is_owed)
+        self._upkeep.stop()
+        self._writer.submit(self._retry_owed)
         for executor in (self._reader, self._writer):
             await asyncio.wrap_future(executor.submit(self._connection.close))
             executor.shutdown()
         self._connection.close()
 
     def _commit_in_order[T](self, work: Work[T], owed_on_failure: Work[None] | None) -> T:
-        self._pay_what_is_owed()
+        self._retry_owed()
         try:
             return self._commit(work)
         except StoreError:
@@ -92,11 +95,22 @@ class Store:
                 self._owed.append(owed_on_failure)
             raise
 
-    def _pay_what_is_owed(self) -> None:
-        with suppress(StoreError):
-            while self._owed:
-                self._commit(self._owed[0])
-                self._owed.popleft()
+    def _retry_owed(self) -> None:
+        """Do the writes that failed earlier, in order. One that goes on failing must not hold up the others.
+
+        A write that is itself at fault is dropped. While other writes succeed, a few more are passed over and kept: one
+        may be too large for what is left of the disk.
+        """
+        passed_over, most_passed_over = 0, _MOST_PASSED_OVER if self.healthy else 0
+        while passed_over <= most_passed_over and passed_over < len(self._owed):
+            try:
+                self._commit(self._owed[passed_over])
+            except StoreError as error:
+                if not error.lasting:
+                    passed_over += 1
+                    continue
+                logger.warning("a write to the store was given up: %s", error)
+            del self._owed[passed_over]
 
     def _commit[T](self, work: Work[T]) -> T:
         def committed(db: sqlite3.Connection) -> T:
@@ -105,14 +119,19 @@ class Store:
 
         try:
             # Writes that miss the damaged pages would succeed, and a fold would then rest on them.
-            if self._damaged_as and self._damaged_as == _revision(self._file):
+            if self._is_known_as_damaged():
                 raise StoreError(f"the store {self._file} is damaged")
             result = self._run(committed)
         except StoreError:
             self.healthy = False
             raise
         self.healthy = True
+        self._upkeep.note_write()
         return result
+
+    def _is_known_as_damaged(self) -> bool:
+        """Whether damage was found, and the file has not changed since."""
+        return self._damaged_as is not None and self._damaged_as == _revision(self._file)
 
     def _run[T](self, work: Work[T], patient: bool = True) -> T:
         busy_seconds = patient * (BUSY_SECONDS if self.healthy else _BUSY_SECONDS_AFTER_FAILURE)

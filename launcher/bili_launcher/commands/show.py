@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from bili_addon.fold.history import Media, encode
-from bili_addon.fold.restore import restore
-from bili_addon.reports.contents import Contents
+from bili_addon.fold.restore import restore, split_target
 from bili_addon.reports.wording import one_line
+from bili_addon.store.library import Library
 from bili_launcher.options import say
 from bili_launcher.reporting import chosen, session_option, store, write_out
 
@@ -24,10 +24,13 @@ from bili_launcher.reporting import chosen, session_option, store, write_out
 def command(ref: str, session: str | None, lines: str, pattern: str, media: int | None, output: Path | None) -> None:
     """Print a message (m00042), a range (m00042-m00050) or a summary with what it covers (b3).
 
-    A pipe or a file gets the exact bytes. On a terminal, control characters are spelled out.
+    A ref may begin with its conversation, as `bili search --project` gives it: 1a2b3c4d:m00042. A pipe or a file gets
+    the exact bytes. On a terminal, control characters are spelled out.
     """
+    conversation, target = split_target(ref)
     with store() as db:
-        page = restore(Contents(db, chosen(db, session).id).originals, ref, lines=lines, pattern=pattern)
+        line, _ = Library.of_conversation(db, chosen(db, conversation or session).id).line()
+        page = restore(line, target, lines=lines, pattern=pattern)
     if media or (output and page.media and not page.text):
         if (media or 1) > len(page.media):
             raise click.ClickException(f"{ref} has no image or document number {media}")
@@ -41,6 +44,7 @@ def command(ref: str, session: str | None, lines: str, pattern: str, media: int 
 
 
 def _bytes_of(media: Media) -> bytes:
+    """The file itself. Gemini's clients write base64 in its URL-safe form."""
     try:
         return base64.b64decode(media.data.replace("-", "+").replace("_", "/"), validate=True)
     except ValueError:

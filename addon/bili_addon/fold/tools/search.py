@@ -1,21 +1,46 @@
-"""`search_context`: finds lines in all that the conversation ever held."""
+"""`search_context`: finds lines in all that the conversation ever held, and in the project's other conversations."""
 
+from bili_addon.fold import earlier
 from bili_addon.fold.arguments import Refused
-from bili_addon.fold.history import Json
-from bili_addon.fold.search import NO_MATCH, listed, search
+from bili_addon.fold.history import Json, label
+from bili_addon.fold.search import NO_MATCH, Found, find, fitted, listed
+from bili_addon.fold.search.index import Located
 from bili_addon.fold.tools.base import TEXT, ToolInput, ToolOutput, ToolSpec, object_schema, whole_number
 
-_HITS, _MOST_HITS = 30, 100
-_TOKENS_A_HIT = 150
+HITS, ANSWER_BYTES = 30, 4400  # about 1,200 tokens
+_MOST_HITS = 100
+
+
+def answer_for(found: Found, nbytes: int, provider: str) -> str:
+    """The hits that fit in about `nbytes`, the present conversation's first, and a word on what is left out."""
+    hits = fitted(found.hits, nbytes)
+    sections = [listed([hit for hit in hits if not hit.prefix])]
+    if others := [hit for hit in hits if hit.prefix]:
+        sections += [earlier.heading(provider, "decompress takes these refs whole"), listed(others)]
+    if found.more or len(hits) < len(found.hits):
+        sections.append("[More lines match. Add words to narrow the search.]")
+    if found.incomplete:
+        sections.append("[Some older conversations are still being indexed, and were not searched.]")
+    return "\n".join(filter(None, sections if hits else [NO_MATCH, *sections]))
 
 
 def _run(arguments: Json, given: ToolInput) -> ToolOutput:
     if not (query := str(arguments.get("query") or "").strip()):
         raise Refused("`query` must hold the words to look for")
-    limit = min(whole_number(arguments, "limit", _HITS), _MOST_HITS, max(given.free_tokens // _TOKENS_A_HIT, 1))
-    hits = search(given.archive, query, max(limit, 1))
-    more = "\n[More lines may match. Add words to narrow the search.]" if len(hits) == limit else ""
-    return ToolOutput(listed(hits) + more or NO_MATCH)
+    limit = max(min(whole_number(arguments, "limit", HITS), _MOST_HITS), 1)
+    when = str(arguments.get("when") or "").strip()
+    questions = {label(part.ref) for part in given.history[len(given.history) - 1].typed if len(part.text) < 1000}
+
+    def is_news(located: Located) -> bool:
+        """The message that the model is answering has the query's words, and tells it nothing."""
+        return not (located.source.present and located.passage.document.ref in questions)
+
+    found = find(given.archive, query, limit, when, is_news)
+    if when and not found.hits and find(given.archive, query, 1, wanted=is_news).hits:
+        return ToolOutput("No line of that period matches, but some of other times do. Widen `when`, or leave it out.")
+    nbytes = min(ANSWER_BYTES * max(limit, HITS) // HITS, given.limits.to_bytes(max(given.free_tokens, 0)))
+    return ToolOutput(answer_for(found, nbytes, given.archive.provider))
 
 
-TOOL = ToolSpec("search_context", object_schema(["query"], query=TEXT), priority=1, run=_run)
+_DESCRIPTION = "Search all earlier messages and tool output. when: 3 days ago, 2026-05."
+TOOL = ToolSpec("search_context", object_schema(["query"], query=TEXT, when=TEXT), 1, _run, _DESCRIPTION)

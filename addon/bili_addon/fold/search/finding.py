@@ -1,0 +1,142 @@
+"""One search, from the query to its hits: look the keywords up, score passages, read the best, and choose lines."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+from bili_addon.fold.history import Kind
+from bili_addon.fold.search import hits, periods, ranking, reading
+from bili_addon.fold.search.hits import Hit
+from bili_addon.fold.search.index import Index, Located, Searchable
+from bili_addon.fold.search.periods import Period
+from bili_addon.fold.search.query import Query, parse
+from bili_addon.fold.search.ranking import Matches
+from bili_addon.fold.search.reading import Reading, Span
+
+_PASSAGES_READ = 120  # at the least
+_CLOSE_ENOUGH = 0.3  # of the best score; weaker hits only take up room
+_LINES_A_PASSAGE, _CLOSE_TO_BEST_LINE = 3, 0.8
+_LINES_A_DOCUMENT = 4  # before other documents' lines have had their turn
+_FEWEST_KEYWORDS_OF_A_QUESTION = 2
+
+
+@dataclass(frozen=True)
+class Found:
+    hits: list[Hit]  # the present conversation's first, and then the best first
+    total: int = 0  # the passages that have any of the keywords
+    more: bool = False  # whether the limit left out lines that match about as well
+    incomplete: bool = False  # whether some conversations were left out, because they are still being indexed
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """A line that may become a hit."""
+
+    score: float
+    number: int
+    located: Located
+    spans: list[Span]
+
+
+def find(
+    archive: Searchable,
+    text: str,
+    limit: int,
+    when: str = "",
+    wanted: Callable[[Located], bool] = lambda _: True,
+) -> Found:
+    """The best distinct lines for a query, within the period `when`. Raises `Refused` if that is not a period."""
+    with archive.index() as index:
+        period = periods.parse(when, index.now) if when.strip() else None
+        found = _find(index, parse(text, index.now), limit, period, wanted)
+        return replace(found, incomplete=index.incomplete)
+
+
+def _find(index: Index, query: Query, limit: int, period: Period | None, wanted: Callable[[Located], bool]) -> Found:
+    allowed = index.during(period) if period else None
+    found = [matches for keyword in query.keywords if (matches := ranking.matches_of(index, keyword, allowed)).every]
+    if not found:
+        return Found([])
+    scores = ranking.scores(index, found, index.during(query.period) if query.period else set())
+    holders = set().union(*(matches.every for matches in found))
+    is_question = sum(not (word.quoted or word.parts) for word in query.keywords) >= _FEWEST_KEYWORDS_OF_A_QUESTION
+    eligible = {
+        number: score
+        for number, score in scores.items()
+        if number in holders or (is_question and (allowed is None or number in allowed))
+    }
+    choices = [
+        choice
+        for number in ranking.best(eligible, max(_PASSAGES_READ, 2 * limit), index.present_from)
+        if (located := index.read(number)) and wanted(located)
+        for choice in _choices(number, located, scores[number], query, found)
+    ]
+    ranked = _in_order(_distinct(choices))
+    return Found(_as_hits(index, _shared_out(ranked, limit)), len(holders), len(ranked) > limit)
+
+
+def _choices(number: int, located: Located, score: float, query: Query, found: list[Matches]) -> Iterator[_Choice]:
+    """The lines of one passage that are worth showing."""
+    read = reading.read(located.passage, query, found)
+    if all(keyword.quoted for keyword in query.keywords) and not read.has_phrase:
+        return
+    score *= read.factor
+    for line in read.lines[:_LINES_A_PASSAGE]:
+        share = line.weight / read.lines[0].weight
+        if share >= _CLOSE_TO_BEST_LINE:
+            yield _Choice(score * share, number, located, line.spans)
+    opening = re.search(r"\S", located.passage.text)
+    if opening and not read.lines and _is_shown_unmarked(located, read):
+        yield _Choice(score, number, located, [(located.passage.start + opening.start(),) * 2])
+
+
+def _is_shown_unmarked(located: Located, read: Reading) -> bool:
+    """Whether a passage with no keyword in its text is a hit: the start of a file that was named, or a reply."""
+    passage = located.passage
+    return passage.start == 0 and (read.in_locator or passage.document.kind in (Kind.SAID, Kind.PROSE))
+
+
+def _distinct(choices: list[_Choice]) -> list[_Choice]:
+    """One for each text. Of a line that stands in several places, the newest is kept, with the best score."""
+    by_text: dict[str, _Choice] = {}
+    for choice in sorted(choices, key=lambda choice: -choice.number):
+        kept = by_text.setdefault(text := hits.line_at(choice.located, choice.spans)[0], choice)
+        if choice.score > kept.score:
+            by_text[text] = replace(kept, score=choice.score)
+    return list(by_text.values())
+
+
+def _in_order(choices: list[_Choice]) -> list[_Choice]:
+    """The best first, without the weak. One long document does not push all the others down."""
+    floor = _CLOSE_ENOUGH * max((choice.score for choice in choices), default=0)
+    seen: Counter[tuple[str, str]] = Counter()
+    first: list[_Choice] = []
+    later: list[_Choice] = []
+    for choice in sorted(choices, key=lambda choice: -choice.score):
+        document = (choice.located.source.conversation, choice.located.passage.document.ref)
+        seen[document] += 1
+        if choice.score >= floor:
+            (first if seen[document] <= _LINES_A_DOCUMENT else later).append(choice)
+    return first + later
+
+
+def _shared_out(ranked: list[_Choice], limit: int) -> list[_Choice]:
+    """Up to `limit` lines, the present conversation's first. It and the others can each count on half."""
+    present = [choice for choice in ranked if choice.located.source.present]
+    others = [choice for choice in ranked if not choice.located.source.present]
+    present = present[: limit - min(len(others), limit // 2)]
+    return present + others[: limit - len(present)]
+
+
+def _as_hits(index: Index, choices: list[_Choice]) -> list[Hit]:
+    @cache
+    def renewals(topic: str) -> list[int]:
+        return sorted(index.holding(topic)) if topic else []
+
+    return [
+        hits.hit_at(each.located, each.spans, each.score, note)
+        for each in choices
+        for note in [hits.superseded_by(index, each.located, renewals(each.located.passage.document.topic))]
+    ]

@@ -1,0 +1,59 @@
+"""What search needs of the store."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from bili_addon.fold.search.passages import Passage
+from bili_addon.fold.search.periods import Period
+
+
+@dataclass(frozen=True)
+class Source:
+    """The conversation that a passage belongs to."""
+
+    conversation: str = ""
+    title: str = ""
+    present: bool = True  # the one from which the search is made, whose refs need no prefix
+
+    @property
+    def prefix(self) -> str:
+        """What goes before a ref, for `restore` to find it."""
+        return "" if self.present else f"{self.conversation[:8]}:"
+
+
+@dataclass(frozen=True)
+class Located:
+    passage: Passage
+    source: Source
+    at: float
+
+
+class Index(Protocol):
+    """The passages that one search may see, by number.
+
+    Neighbours in a conversation have consecutive numbers, and later passages larger ones. The present conversation's
+    come last.
+    """
+
+    now: float  # the time of the search
+    size: int  # the number of passages
+    mean_length: float
+    present_from: int  # the first number of the present conversation
+    incomplete: bool  # whether some conversations were left out, because they are still being indexed
+
+    def holding(self, term: str) -> set[int]: ...
+
+    def holding_longer(self, prefix: str) -> set[int]:
+        """The passages with a term that begins with `prefix` and goes on."""
+
+    def during(self, period: Period) -> set[int]: ...
+
+    def length(self, number: int) -> int:
+        """A passage's count of distinct words; 0 if there is no such passage."""
+
+    def read(self, number: int) -> Located | None: ...
+
+
+class Searchable(Protocol):
+    def index(self) -> AbstractContextManager[Index]: ...
