@@ -67,13 +67,8 @@ class Desk:
         if not prompt.tools:
             return Reply("A scripted title")
         self._prompts.append(prompt)
-        for item in reversed(prompt.items):
-            asked = item.role != "assistant" and item.kind not in ("result", "tools")
-            if asked and (words := self._newest_words(item.text)):
-                replies = self._answers[words]
-                reply = replies.pop(0) if len(replies) > 1 else replies[0]
-                return reply(prompt) if callable(reply) else reply
-        return Reply("Nothing to do.")
-
-    def _newest_words(self, text):
-        return max((words for words in self._answers if words in text), key=text.rfind, default=None)
+        asked = "\n".join(item.text for item in prompt.items if item.role != "assistant" and item.kind == "text")
+        # A resumed session or a hand-off holds earlier tasks too, so the words that are listed last count.
+        replies = next(self._answers[words] for words in reversed(self._answers) if words in asked)
+        reply = replies.pop(0) if len(replies) > 1 else replies[0]
+        return reply(prompt) if callable(reply) else reply

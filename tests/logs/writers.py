@@ -275,7 +275,8 @@ class Opencode(Writer):
 
     def fork(self):
         fork = self._copy()
-        messages = "INSERT INTO message SELECT id || :copy, :copy, time_created, time_updated, data FROM message WHERE session_id = :original"
+        messages = """INSERT INTO message SELECT id || :copy, :copy, time_created, time_updated, data
+            FROM message WHERE session_id = :original"""
         self.execute(messages, {"copy": fork.id, "original": self.id})
         parts = """INSERT INTO part SELECT NULL, message_id || :copy, data FROM part
             WHERE message_id IN (SELECT id FROM message WHERE session_id = :original) ORDER BY id"""

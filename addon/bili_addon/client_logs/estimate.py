@@ -6,10 +6,12 @@ Each log is priced call by call. The calls are then added up, each once, since a
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
+from bili_addon.accounting import dormant_tools
 from bili_addon.accounting.alone import ClientAlone, PromptCache
 from bili_addon.client_logs import turns
 from bili_addon.client_logs.finding import project_of
@@ -21,8 +23,10 @@ from bili_addon.config.packs import load_pack
 from bili_addon.dialects import Client, named
 from bili_addon.dialects.logs.records import Call, Log, UnreadableLog
 from bili_addon.dialects.sessions import conversation_of
-from bili_addon.wire import WIRES
-from bili_addon.wire.base import Usage
+from bili_addon.fold.history import Json, Kind
+from bili_addon.models.registry import Model
+from bili_addon.wire import WIRES, schemas
+from bili_addon.wire.base import MISSHAPEN, Usage
 
 _LOGS_A_PROCESS = 20  # fewer do not repay starting one
 _MOST_PROCESSES = 4
@@ -52,6 +56,7 @@ class PricedCall:
     is_replayed: bool = False  # false for a call that is not on the line of conversation
     logged_prompt: int = 0
     bili_prompt: int = 0
+    static_token_usd: float = 0  # what each token of the tools' definitions added to `bili_usd`
     folded: bool = False
     output_is_estimated: bool = False
     logged_input: Input = NO_INPUT
@@ -70,7 +75,9 @@ class PricedLog:
     title: str = ""
     started_at: float = 0
     calls: list[PricedCall] = field(default_factory=list)
-    dormant_bytes: int | None = None  # None if the log has no tool definitions
+    called: set[str] = field(default_factory=set)  # the tools that the model used
+    # The tokens that each large tool would lose by being dormant. None if the log has no tool definitions.
+    dormant_savings: dict[str, int] | None = None
     is_damaged: bool = False
     problem: str = ""
 
@@ -100,10 +107,23 @@ def _priced(config: Config, log: Log) -> PricedLog:
     priced.calls = [_unchanged(call, catalogue) for call in session.other_calls]
     if requests := requests_of(steps, catalogue):
         pack = load_pack(requests[0].model.settings.prompt_pack, project)
-        setup = Setup(named(log.client), WIRES[session.protocol], pack)
+        setup = Setup(named(log.client), WIRES[session.protocol], pack, is_subagent=bool(log.parent))
+        priced.called = {part.tool for step in steps for part in step.parts if part.kind is Kind.CALL}
+        if session.tools:
+            with suppress(*MISSHAPEN):
+                priced.dormant_savings = _dormant_savings(setup.wire.plain_functions(session.tools), requests[0].model)
         priced.started_at = steps[0].at
         priced.calls += _replayed(requests, setup, catalogue)
     return priced
+
+
+def _dormant_savings(definitions: dict[str, Json], model: Model) -> dict[str, int]:
+    savings = {name: schemas.dormant_saving(definition) for name, definition in definitions.items()}
+    return {
+        name: int(nbytes / model.usual_bytes_per_token)
+        for name, nbytes in savings.items()
+        if nbytes >= dormant_tools.LEAST_SAVING and not dormant_tools.kept_awake(name, model.settings)
+    }
 
 
 def _unchanged(call: Call, catalogue: Catalogue) -> PricedCall:
@@ -128,6 +148,7 @@ def _replayed(requests: list[LoggedRequest], setup: Setup, catalogue: Catalogue)
             is_replayed=True,
             logged_prompt=request.usage.prompt,
             bili_prompt=outcome.prompt,
+            static_token_usd=outcome.static_token_usd,
             folded=outcome.folded,
             output_is_estimated=request.output_is_estimated,
             logged_input=_input(request.usage, request),

@@ -77,7 +77,7 @@ class Importer:
         line = _line(logged, session, steps)
         steps = steps[: len(line.turns)]
         was_stored = conversations.get(self._db, logged.id) is not None
-        overlap = self._served.overlap(logged, steps, log.is_fork)
+        overlap = self._served.overlap(logged, steps, log.forked_at)
         if overlap is None:
             added = imports.save(self._db, logged, line)
         else:

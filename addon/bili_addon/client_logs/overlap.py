@@ -2,8 +2,8 @@
 
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass
-from difflib import SequenceMatcher
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 
 from bili_addon.client_logs.turns import Step
@@ -23,8 +23,8 @@ class Overlap:
     conversation: Conversation
     state: State
     places: dict[int, Place]  # where each of those steps ends in the store, by its index
-    is_same: bool  # false if the log is of a fork
     begins_alike: bool  # its first reply is among the steps
+    is_same: bool = True  # false if the log is of a fork of it
 
     def last_shared(self, steps: list[Step]) -> tuple[int, Place]:
         """The index of the last step that is stored whole, and its end. All later steps are new."""
@@ -58,28 +58,27 @@ class Served:
         self._db = db
         self._all = [each for each in conversations.recent(db) if each.lane != imports.LANE]
 
-    def overlap(self, logged: Conversation, steps: list[Step], is_fork: bool) -> Overlap | None:
+    def overlap(self, logged: Conversation, steps: list[Step], forked_at: float) -> Overlap | None:
         """The conversation with the log's own id, or else the one that began like it and has most of its replies."""
         own = conversations.get(self._db, logged.id)
         if own and own.lane != imports.LANE:
-            return self._compared(own, steps, is_same=True)
+            return self._compared(own, steps)
         # Some clients send no id, and a fork has another. Either way the proxy's first call is one of the log's.
         nearby = (each for each in self._all if each.project in (logged.project, "") and _began_in(each, steps))
-        compared = (self._compared(each, steps, is_same=not (each.named or is_fork)) for each in nearby)
-        alike = (each for each in compared if each and each.begins_alike)
-        return max(alike, key=lambda each: len(each.places), default=None)
+        alike = (each for each in map(partial(self._compared, steps=steps), nearby) if each and each.begins_alike)
+        if not (best := max(alike, key=lambda each: len(each.places), default=None)):
+            return None
+        has_the_forks_own = steps[max(max(best.places) - 1, 0)].at > forked_at
+        return replace(best, is_same=not best.conversation.named and has_the_forks_own)
 
-    def _compared(self, conversation: Conversation, steps: list[Step], is_same: bool) -> Overlap | None:
+    def _compared(self, conversation: Conversation, steps: list[Step]) -> Overlap | None:
         if not (state := states.latest(self._db, conversation.id)):
             return None
         stored = imports.replies(self._db, state)
-        digests = [imports.reply_digest(step.parts) for step in steps]
-        matcher = SequenceMatcher(None, digests, [digest for digest, _ in stored], autojunk=False)
-        pairs = [(run.a + n, run.b + n) for run in matcher.get_matching_blocks() for n in range(run.size)]
-        places = {index: stored[position][1] for index, position in pairs}
+        pairs = imports.aligned([imports.reply_digest(step.parts) for step in steps], stored)
+        places = {index: stored[position][1] for index, position in pairs.items()}
         first_reply = min(1, len(stored) - 1)
-        begins_alike = any(position == first_reply for _, position in pairs)
-        return Overlap(conversation, state, places, is_same, begins_alike)
+        return Overlap(conversation, state, places, begins_alike=first_reply in pairs.values())
 
 
 def _began_in(conversation: Conversation, steps: list[Step]) -> bool:

@@ -8,6 +8,7 @@ from itertools import groupby
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from bili_addon.accounting.dormant_tools import IDLE_CALLS
 from bili_addon.client_logs.replay import RECALL_TOKENS
 from bili_addon.client_logs.totals import ABOUT_THE_SAME, Costs, Estimate, SessionCosts, together
 from bili_addon.fold.stubs import clip
@@ -133,5 +134,8 @@ def _on_dormant_tools(estimate: Estimate) -> str:
     lacking = estimate.total.sessions - estimate.sessions_with_tool_definitions
     if lacking == estimate.total.sessions:
         return "These logs lack tool definitions, so what dormant tools would save is not counted."
-    counted_for = f"Dormant tools are counted in {counted(estimate.sessions_with_dormant_tools, 'session')}"
-    return f"{counted_for}; {lacking:,} lack tool definitions. Only tools that no log here ever calls are counted."
+    return (
+        f"Large tools that none of these logs ever calls are dormant, as after `bili import`, once a client has made "
+        f"{IDLE_CALLS} calls. That counts in {counted(estimate.sessions_with_dormant_tools, 'session')}; "
+        f"{lacking:,} lack tool definitions."
+    )

@@ -7,6 +7,7 @@ the summaries are made up, as filler of the length that the kernel asks for.
 
 import re
 from dataclasses import dataclass, replace
+from datetime import date
 
 from bili_addon.accounting.alone import billed_like
 from bili_addon.accounting.caching import CACHE_GRAIN
@@ -41,8 +42,9 @@ class Outcome:
 
     prompt: int
     usd: float  # with the summaries and recalls that it led to
+    static_token_usd: float  # what each token of the tools' definitions added to that
     folded: bool
-    spared_compaction: bool
+    spared_compaction: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Setup:
     client: Client
     wire: Wire
     pack: Pack
-    dormant_bytes: int = 0  # that the client's tool definitions lose
+    is_subagent: bool = False
 
 
 def replay(requests: list[LoggedRequest], setup: Setup) -> list[Outcome]:
@@ -71,6 +73,16 @@ def replay(requests: list[LoggedRequest], setup: Setup) -> list[Outcome]:
     return outcomes
 
 
+def _tokens_of_our_tools(view: View, request: LoggedRequest) -> int:
+    return round(byte_size(dumps(view.tools)) / request.model.usual_bytes_per_token)
+
+
+def _first_token_usd(usage: Usage, request: LoggedRequest) -> float:
+    """The price of the token that a request begins with."""
+    rates = request.model.rates(usage.prompt)
+    return rates.cache_read if usage.cached else rates.input
+
+
 class _Conversation:
     """The proxy's state of one history, from the session's start or from a compaction by the client."""
 
@@ -83,8 +95,7 @@ class _Conversation:
         self._view = View(setup.pack, tools.definitions(setup.pack))
         if setup.pack.guide:
             self._view = self._view.with_notice(0, setup.pack.guide)
-        ratio = first.model.usual_bytes_per_token
-        self._added = round((byte_size(dumps(self._view.tools)) - setup.dormant_bytes) / ratio)  # to the static part
+        self._added = _tokens_of_our_tools(self._view, first)
         self._meter = Meter()
         self._previous: LoggedRequest | None = None
         self._sent = 0  # the tokens of our previous request
@@ -107,12 +118,15 @@ class _Conversation:
         self._view, self._sent = plan.view, prompt
         if plan.fold:
             usd += self._recall(request)
-        goes_idle = next_call_at - request.at > request.cache_seconds
-        if asked := plan.ask or (plan.idle_ask if goes_idle else None):
-            usd += self._summarise(asked, request)
+        goes_idle = next_call_at - request.at > request.cache_seconds and not self._setup.is_subagent
+        if plan.ask:
+            usd += self._summarise(plan.ask, request)
+        elif plan.idle_ask and goes_idle:
+            usd += self._summarise(plan.idle_ask, request)
+            self._meter = replace(self._meter, summaries=replace(self._meter.summaries, standby=True))
         self._note_balance(request, usd)
         self._previous = request
-        return Outcome(prompt, usd, folded=bool(plan.fold), spared_compaction=False)
+        return Outcome(prompt, usd, _first_token_usd(usage, request), folded=bool(plan.fold))
 
     def _plan_input(self, request: LoggedRequest) -> PlanInput:
         history, model, pack = self._sizes.history, request.model, self._setup.pack
@@ -130,6 +144,7 @@ class _Conversation:
             draft=None if pending else self._draft,
             pending=pending,
             cold=self._is_cold(request),
+            today=date.fromtimestamp(request.at).isoformat(),
             checkpoint_every=pack.checkpoint_every if every is None else every,
         )
 

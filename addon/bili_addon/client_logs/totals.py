@@ -1,11 +1,12 @@
 """Adding priced logs up, by session and in all. These records are what `bili estimate --json` prints."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from statistics import median
 
+from bili_addon.accounting.dormant_tools import IDLE_CALLS
 from bili_addon.client_logs.estimate import Input, PricedCall, PricedLog
 
 ABOUT_THE_SAME = 0.02  # the share of its cost by which a session must differ to count as gaining or losing
@@ -70,8 +71,9 @@ def add_up(priced: Iterable[PricedLog]) -> Estimate:
     by_session: dict[str, list[PricedCall]] = {}
     counted: set[str] = set()
     unpriced: Counter[str] = Counter()
+    dormant = _dormant_tokens(logs)
     for log in logs:
-        new = [call for call in log.calls if call.id not in counted]
+        new = [_with_dormant_tools(call, dormant[log.id]) for call in log.calls if call.id not in counted]
         counted.update(call.id for call in new)
         unpriced.update(call.model for call in new if not call.is_priced)
         if known := [call for call in new if call.is_priced]:
@@ -87,8 +89,8 @@ def add_up(priced: Iterable[PricedLog]) -> Estimate:
         unpriced_calls=dict(unpriced.most_common()),
         estimated_outputs=sum(call.output_is_estimated for call in calls),
         unreplayed_calls=sum(not call.is_replayed for call in calls),
-        sessions_with_tool_definitions=sum(by_id[name].dormant_bytes is not None for name in by_session),
-        sessions_with_dormant_tools=sum(bool(by_id[name].dormant_bytes) for name in by_session),
+        sessions_with_tool_definitions=sum(by_id[name].dormant_savings is not None for name in by_session),
+        sessions_with_dormant_tools=sum(bool(dormant[name]) for name in by_session),
         skipped=[log.problem for log in logs if log.problem],
         damaged=[log.name for log in logs if log.is_damaged],
     )
@@ -99,6 +101,28 @@ def together(groups: list[Costs]) -> Costs:
     total = Costs(**{name: sum(vars(each)[name] for each in groups) for name in vars(Costs())})
     total.saved_share = _share(total.saved_usd, total.logged_usd)
     return total
+
+
+def _dormant_tokens(logs: list[PricedLog]) -> dict[str, int]:
+    """For each log, the tokens saved on tools that no log of its client calls. So none would ever have been woken."""
+    called: dict[str, set[str]] = defaultdict(set)
+    calls: dict[str, set[str]] = defaultdict(set)
+    for log in logs:
+        called[log.client] |= log.called
+        calls[log.client].update(call.id for call in log.calls)
+    saved = dict.fromkeys((log.id for log in logs), 0)
+    for log in logs:
+        if log.dormant_savings and len(calls[log.client]) >= IDLE_CALLS:
+            saved[log.id] = sum(
+                tokens for name, tokens in log.dormant_savings.items() if name not in called[log.client]
+            )
+    return saved
+
+
+def _with_dormant_tools(call: PricedCall, tokens: int) -> PricedCall:
+    if not (tokens and call.is_replayed):
+        return call
+    return replace(call, bili_usd=call.bili_usd - tokens * call.static_token_usd, bili_prompt=call.bili_prompt - tokens)
 
 
 def _root(log: PricedLog, by_id: dict[str, PricedLog]) -> PricedLog:

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from hashlib import blake2b
 from itertools import batched
 
@@ -18,7 +19,7 @@ from bili_addon.store.states import State, StateKey
 
 LANE = "import"  # of a conversation that no proxy has served
 _TURNS_A_TRANSACTION = 200
-_REPLIES_COMPARED = 3
+_ALIKE_BY_CHANCE = 2  # turns, such as an answer "Done."
 
 
 @dataclass(frozen=True)
@@ -120,15 +121,21 @@ def _save_state(db: sqlite3.Connection, conversation: Conversation, line: Line, 
 
 
 def reply_digest(parts: Sequence[Part]) -> bytes:
-    """Recognises a turn's reply, whether it comes from a log, a request or the store.
+    """Recognises a turn, whether it comes from a log, a request or the store.
 
-    An opening has none, and is known by its last message instead.
+    Clients respell much, so only the reply's calls count; failing those its text, or an opening's last message.
     """
-    prose = "".join(word for part in parts if part.kind is Kind.PROSE for word in part.text.split())
     calls = [(part.tool, part.arguments) for part in parts if part.kind is Kind.CALL]
-    if not prose and not calls:
-        prose = next((ANY_CLIENT.own_words(part.text) for part in reversed(parts) if part.kind is Kind.SAID), "")
-    return blake2b(encode(json.dumps([prose, calls], sort_keys=True)), digest_size=8).digest()
+    prose = [word for part in parts if part.kind is Kind.PROSE for word in part.text.split()]
+    messages = (ANY_CLIENT.own_words(part.text) for part in reversed(parts) if part.kind is Kind.SAID)
+    mark = calls or "".join(prose) or next(messages, "")
+    return blake2b(encode(json.dumps(mark, sort_keys=True)), digest_size=8).digest()
+
+
+def aligned(digests: Sequence[bytes], stored: Sequence[tuple[bytes, Place]]) -> dict[int, int]:
+    """For each of some turns that is among the `stored` ones, in the same order, its index there."""
+    matcher = SequenceMatcher(None, digests, [digest for digest, _ in stored], autojunk=False)
+    return {run.a + offset: run.b + offset for run in matcher.get_matching_blocks() for offset in range(run.size)}
 
 
 def replies(db: sqlite3.Connection, state: State) -> list[tuple[bytes, Place]]:
@@ -146,11 +153,12 @@ def before_resuming(db: sqlite3.Connection, state: State, history: History) -> S
 
     The proxy stores the history that it is sent, so the imported copy of the same turns must leave the line.
     """
-    wanted = [reply_digest(history[index].parts) for index in range(len(history))[1 : 1 + _REPLIES_COMPARED]]
     stored = replies(db, state)
-    digests = [digest for digest, _ in stored]
-    for start in range(1, len(stored)):
-        if all(ours == theirs for ours, theirs in zip(digests[start : start + len(wanted)], wanted, strict=False)):
-            _, end = stored[start - 1]
-            return replace(state, tip=end.key, next_ref=end.next_ref) if start > 1 else None
-    return state
+    repeated = set(aligned([reply_digest(history[index].parts) for index in range(len(history))], stored).values())
+    start = max(repeated, default=0) + 1 if len(repeated) > _ALIKE_BY_CHANCE else len(stored)  # after a rewind
+    while start - 1 in repeated or start - 2 in repeated:  # one turn may be spelled differently
+        start -= 1 if start - 1 in repeated else 2
+    if start <= 1:
+        return None if repeated else state
+    _, end = stored[start - 1]
+    return replace(state, tip=end.key, next_ref=end.next_ref)

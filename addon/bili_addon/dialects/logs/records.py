@@ -87,5 +87,5 @@ class Log:
     revision: str  # differs whenever the content does
     read: Callable[[], Session]  # raises `UnreadableLog`, and can be sent to another process
     agent: str = ""  # of a sub-agent that shares its parent's session id
-    is_fork: bool = False  # known to have begun as a copy of another session
+    forked_at: float = 0  # when it began as a copy of another session; needed where requests bear no session id
     parent: str = ""  # of a sub-agent, its parent's session id

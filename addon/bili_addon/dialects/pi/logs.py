@@ -50,7 +50,7 @@ def _describe(file: Path, header: Json) -> Log:
         session=header["id"],
         folder=Path(header["cwd"]),
         read=partial(_read, file),
-        is_fork=bool(header.get("parentSession")),
+        forked_at=seconds(header["timestamp"]) if header.get("parentSession") else 0,
         **stamp(file),
     )
 
