@@ -11,7 +11,6 @@ from tests.bench.rig import Clock
 from tests.folding.rig import bili
 from tests.folding.test_windows import window_of
 from tests.mock import Reply, Usage
-from tests.mock.anthropic import Anthropic
 from tests.mock.cache import PrefixCache
 from tests.mock.exchange import Exchange
 from tests.proxy import Proxy
@@ -93,21 +92,14 @@ def test_thinking_that_each_user_message_drops_is_not_taken_for_truncation(rig_f
 
 
 @pytest.mark.parametrize("says_so", [True, False], ids=["marked", "unmarked"])
-def test_usage_that_sums_the_providers_own_rounds_is_billed_but_causes_no_fold(rig_for, monkeypatch, says_so):
-    rig = rig_for("anthropic")
+def test_usage_that_sums_the_providers_own_rounds_is_billed_but_is_no_size(rig, says_so):
     rig.work(5)
-    times, answer = 2 if says_so else 8, Anthropic.answer
-
-    def searched(*arguments):
-        body = answer(*arguments)
-        return body | {"usage": body["usage"] | {"server_tool_use": {"web_search_requests": int(says_so)}}}
-
-    monkeypatch.setattr(Anthropic, "answer", searched)
-    rig.provider.cache = Reporting(lambda usage: Usage(usage.input * times, usage.input * (times - 1), usage.input))
-    rig.step()
+    if not says_so:
+        rig.provider.cache = Reporting(lambda usage: usage._replace(input=usage.input * 8, cached=usage.input * 7))
+    rig.step(Reply("Nothing useful.", searches=2 * says_so))
     assert meter_of(rig).count.sent_tokens == pytest.approx(rig.prompts[-1].tokens, rel=0.1)
     row = ledger(rig)[-1]
-    assert row["cached"] + row["written"] == rig.prompts[-1].usage.input
+    assert row["fresh"] + row["cached"] + row["written"] == rig.prompts[-1].usage.input
     assert row["alone_usd"] == pytest.approx(row["usd"], rel=0.1)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from bili_addon.wire.base import Usage
 
-_SUMMARY_TOKENS = 5000  # that a client's own compaction writes, unless its context is small
+_SUMMARY_TOKENS = 4000  # that a client's own compaction writes, unless its context is small
 _LARGEST_SUMMARY_SHARE = 0.12  # of the context that it replaces
 
 

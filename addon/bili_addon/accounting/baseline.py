@@ -77,7 +77,7 @@ def compare_aside(row: LedgerRow, sent: Sent, charge: Charge) -> LedgerRow:
 
 def _beside(row: LedgerRow, sent: Sent, charge: Charge, alone: Usage) -> LedgerRow:
     """The row with the client's own request. Rounds that the provider ran itself are taken to cost the same."""
-    if charge.interrupted:  # nobody knows what was billed for it
+    if charge.interrupted:
         return replace(row, alone_tokens=alone.prompt, alone_usd=row.usd)
     ours = charge.usage
     if ours.prompt > charge.context:

@@ -33,4 +33,4 @@ class Charge:
     context: int  # the size of the request in tokens, which is less than `usage.prompt` where that is a sum
     reported: bool = True  # `usage` is the provider's own
     sized: bool = True  # and so is `context`
-    interrupted: bool = False  # the reply ended before its usage came
+    interrupted: bool = False  # the client left or the stream broke, so nobody knows what was billed

@@ -25,8 +25,9 @@ from bili_addon.store import ledger
 from bili_addon.store.database import StoreError
 from bili_addon.store.ledger import Cause, Ending, LedgerRow, Purpose
 from bili_addon.store.workers import Store
-from bili_addon.wire.base import MISSHAPEN, Reply, Splicer, Usage
+from bili_addon.wire.base import MISSHAPEN, Reply, Usage
 from bili_addon.wire.render import Extras
+from bili_addon.wire.splicing import Splicer
 
 _LIKELY_WINDOWS = (Source.TABLE, Source.REQUEST, Source.SETTING)
 _ROOM_ABOVE_STATIC = 1.2  # in a smaller window than this, no fold could make a request fit
@@ -152,7 +153,7 @@ class Billing:
         outcome, reply = call.outcome, call.outcome.reply if call.outcome else None
         if not outcome:
             with suppress(*MISSHAPEN):
-                reply = state.context.wire.reply(call.splicer.body())
+                reply = replace(state.context.wire.reply(call.splicer.body()), unfinished=True)
         sent = replace(_sent(state, began), cold=False)
         processed = outcome.status == 200 if outcome else ending is Ending.CANCELLED
         charge = _charge(state, sent, reply, state.nbytes(), state.tokens()) if processed else Charge(Usage(0), 0)
@@ -189,17 +190,17 @@ def _sent(state: CallState, at: float) -> Sent:
 
 def _charge(state: CallState, sent: Sent, reply: Reply | None, nbytes: int, estimate: int) -> Charge:
     """What a request of `nbytes` was billed for. `estimate` is its size in tokens, for where none is reported."""
-    count = state.meter.count
-    if not (reply and reply.usage):
+    count, usage = state.meter.count, reply.usage if reply else None
+    interrupted = not reply or reply.unfinished
+    # A stream's first report may give the prompt's size without saying how much of it was cached.
+    if not usage or (interrupted and not usage.cached and not usage.written):
         output = state.limits.to_tokens(Bytes(sum(part.nbytes for part in parts_of(state.context.wire, reply))))
-        interrupted = not reply or reply.cut_off or count.peak_tokens > 0
-        usage = caching.likely_usage(sent, estimate, output)
-        return Charge(usage, estimate, reported=False, sized=False, interrupted=interrupted)
-    usage = reply.usage
+        likely = caching.likely_usage(sent, usage.prompt if usage else estimate, output)
+        return Charge(likely, likely.prompt, reported=False, sized=bool(usage), interrupted=interrupted)
     if usage.summed or count.is_too_many(nbytes, usage.prompt):
         # Even the last inner round holds more than the request did, so neither figure is an anchor for it.
-        return Charge(usage, min(estimate, usage.context or usage.prompt), sized=False)
-    return Charge(usage, usage.prompt)
+        return Charge(usage, min(estimate, usage.context or usage.prompt), sized=False, interrupted=interrupted)
+    return Charge(usage, usage.prompt, interrupted=interrupted)
 
 
 def _may_shrink(state: CallState) -> bool:

@@ -95,7 +95,7 @@ class Model:
 
     def binds_thinking_on(self, wire: Wire) -> bool:
         """The same, for a request in this protocol. Only some protocols carry signed thinking."""
-        return self.binds_thinking and wire.name == "anthropic"
+        return self.binds_thinking and wire.can_bind_thinking
 
     @property
     def counts_requests(self) -> bool:
