@@ -5,6 +5,7 @@ session that the proxy has seen, only what it lacks is added.
 """
 
 import sqlite3
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from bili_addon.client_logs import turns
@@ -16,11 +17,12 @@ from bili_addon.dialects.logs.records import Log, Session, UnreadableLog
 from bili_addon.dialects.sessions import conversation_of
 from bili_addon.fold.prompts import PACKS
 from bili_addon.fold.view import View
-from bili_addon.store import conversations, facts, imports, removal
+from bili_addon.store import conversations, facts, imports, indexing, removal
 from bili_addon.store.conversations import Conversation
 from bili_addon.store.imports import Line, LoggedTurn
 
 _READ = "log last read"  # a fact about a conversation: the log's revision, and the conversation that then held it
+_TURNS_BETWEEN_INDEXING = 500  # so that the progress shown covers the indexing too
 _MISSED = "before the proxy"  # in place of a sub-agent's id, names the part of a session that the proxy never saw
 
 
@@ -45,7 +47,17 @@ class Importer:
         self._served = Served(db)
         self.report = Report()
 
-    def add(self, log: Log) -> None:
+    def run(self, logs: Iterable[Log]) -> None:
+        """Store and index what is new in these logs."""
+        indexed = 0
+        for log in logs:
+            self._add(log)
+            if self.report.turns - indexed >= _TURNS_BETWEEN_INDEXING:
+                indexing.catch_up(self._db)
+                indexed = self.report.turns
+        indexing.catch_up(self._db)
+
+    def _add(self, log: Log) -> None:
         """Store what is new in a log, and count the outcome."""
         name = self._id_of(log.session, log.agent, log)
         revision, holder = facts.get(self._db, name, _READ) or ("", "")

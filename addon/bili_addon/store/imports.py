@@ -141,7 +141,7 @@ def aligned(digests: Sequence[bytes], stored: Sequence[tuple[bytes, Place]]) -> 
 def replies(db: sqlite3.Connection, state: State) -> list[tuple[bytes, Place]]:
     """For each turn that led to a state, oldest first: the digest of its reply, and its end."""
     archive, found = originals.Originals(db, state.tip), []
-    for (number, *_), turn in zip(archive._rows, archive.turns(), strict=True):
+    for number, turn in zip(archive.turn_ids(), archive.turns(), strict=True):
         key, position, ref = db.execute("SELECT key, position, first_ref FROM turns WHERE id = ?", (number,)).fetchone()
         next_ref = max((part.ref for part in turn.parts), default=ref) + 1
         found.append((reply_digest(turn.parts), Place(key, position + 1, next_ref)))

@@ -21,8 +21,7 @@ def command(everywhere: bool, clients: tuple[str, ...], as_json: bool) -> None:
     if logs:
         with store() as db:
             importer = Importer(db)
-            for log in with_progress(logs, len(logs)):
-                importer.add(log)
+            importer.run(with_progress(logs, len(logs)))
             report = importer.report
     report.skipped[:0] = problems
     name_problems(report.skipped, report.damaged)
