@@ -46,6 +46,7 @@ class CallContext:
     identity: dialects.Identity  # what the request says of its sender
     earlier: State  # the stored state that this call continues
     parent: str = ""  # of a sub-agent, the conversation that started it
+    memory_scope: str = "off"  # the setting `memory.scope`
     at: float = field(default_factory=time.time)
 
     @property

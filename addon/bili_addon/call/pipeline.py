@@ -18,6 +18,7 @@ from aiohttp import web
 from bili_addon import paths
 from bili_addon.activity import SIDE_REQUEST, Activity
 from bili_addon.call import classify, faults, fold_notice, notices, planning
+from bili_addon.call.archive import with_memory
 from bili_addon.call.billing import Billing
 from bili_addon.call.client_compaction import with_short_transcript
 from bili_addon.call.client_stream import ClientStream
@@ -127,6 +128,7 @@ class Pipeline:
         model = await self._models.describe(call, name, self._config.compress_for(call.url, call.intercepted, name))
         self._spending.check_priced(wire, model)
         context = await self._resolver.resolve(call, request, model)
+        context = await with_memory(replace(context, memory_scope=self._config.memory.scope), self._store)
         if context.role is Role.TURN:
             self._reader.remember(request)
         return self._billing.opened(CallState.first(context, model))
