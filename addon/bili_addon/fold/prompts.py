@@ -48,11 +48,7 @@ unclear. Stop when the task is done and verified."""
 _DEFAULT = Pack(
     name="default",
     guide="",
-    # Every call of every conversation pays for these words; the head says more once there is something to recall.
-    tool_descriptions={
-        "decompress": "Restore folded history by ref (m00042) or summary (b3). lines: 10-40.",
-        "search_context": "Find lines in all earlier messages and tool output.",
-    },
+    tool_descriptions={},  # each tool has its own
     summary_rules=_SUMMARY_RULES,
     distil_rules=_DISTIL_RULES,
 )
