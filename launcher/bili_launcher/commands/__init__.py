@@ -8,6 +8,7 @@ COMMANDS = {
     "watch": "Follow the status live",
     "web": "Open the dashboard",
     "cache": "Why the prompt cache missed, and whether folds paid back",
+    "tools": "What each of a client's tools costs, and which are dormant",
     "doctor": "Find what is wrong, and how to mend it",
     "search": "Search all that a conversation ever held",
     "show": "Print an original by its ref",
