@@ -66,6 +66,11 @@ class Limits:
         return min(Tokens(limit), self.emergency)
 
     @property
+    def pressure_while_waiting(self) -> Tokens:
+        """The same while a summary is being written: halfway on to the emergency."""
+        return Tokens((int(self.pressure) + min(self.emergency, self.window - self.reserve)) // 2)
+
+    @property
     def has_room_after_the_client(self) -> bool:
         """Whether a summary could still be written in time if the client did not compact where it is expected to."""
         usable = min(self.emergency, self.window - self.reserve)

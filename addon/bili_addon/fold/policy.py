@@ -168,7 +168,9 @@ class _Rung(NamedTuple):
 def _ladder(now: PlanInput) -> list[_Rung]:
     """The ways to get under a limit, the gentlest first."""
     limits, stubs = now.fold_limits, Depth(_stubs_room(now))
-    wall = _Rung(limits.pressure, limits.worthwhile_at_the_wall, Step.STUB, stubs, "the window's safe limit")
+    # Stubs now and the summary a few calls later would pay for two folds.
+    safe_limit = limits.pressure_while_waiting if now.pending else limits.pressure
+    wall = _Rung(safe_limit, limits.worthwhile_at_the_wall, Step.STUB, stubs, "the window's safe limit")
     first = wall
     if limits.firm and (limits.staying + limits.worthwhile < limits.budget or now.prospect.is_deep):
         first = _Rung(limits.budget, limits.worthwhile, Step.STUB, stubs, "your budget")
@@ -224,7 +226,7 @@ def _folded(now: PlanInput, view: View, step: Step, why: str) -> Plan:
     before, after = now.size(now.view), now.size(view)
     schedule = replace(now.schedule, rent=0, owed=not now.draft, kept_bytes=view.kept_bytes(now.history))
     if now.draft:
-        schedule = replace(schedule, asked="", failures=0, standby=False, lag=schedule.lag * 3 // 4)
+        schedule = replace(schedule, asked="", failures=0, standby=False, lag=schedule.lag * 7 // 8)
     meter = replace(now.meter, summaries=schedule, unbilled_fold=(step.value, before, after))
     reason = f"Folded from {before:,} to {after:,} tokens: {why}."
     return Plan(view, meter, Fold(step, before, after, now.start.blocks), reason=reason)
@@ -295,7 +297,7 @@ _ASKS = (
         lambda now: now.limits.stands_aside and now.meter.count.sent_tokens <= (now.limits.client_compacts_at or 0),
         _Answer.CANNOT,
         "In a window of {l.window:,} with {l.static:,} tokens fixed, folding would cost more than the client's own "
-        "compaction at about {l.client_compacts_at:,}. bili leaves it to the client, and folds only if that does not come.",
+        "compaction at about {l.client_compacts_at:,}. bili leaves it to the client, and folds only if it does not.",
     ),
     _Row(_nears_a_limit, _Answer.ASK, "Asking for a summary: at {p.size:,} tokens, a limit is near."),
     _Row(

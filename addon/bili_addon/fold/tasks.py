@@ -23,6 +23,11 @@ _LEAST_RULES_ROOM = Bytes(4000)
 _SHORTEST_RULE, _LONGEST_RULE = 4, 1000  # characters
 _LONGEST_TITLE, _LONGEST_OUTCOME = 80, 700  # characters
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[。！？\n]")  # noqa: RUF001
+_LASTING = re.compile(
+    r"from now on|from here on|in all future|for all future|de ahora en adelante|de agora em diante|dorénavant|ab jetzt"
+    r"|从现在起|从现在开始|从今以后|今後は|これからは|앞으로는|отныне",
+    re.IGNORECASE,
+)
 _LONGEST_LEAD_IN = 300  # characters
 _USER = "User"
 LIFTED_BY = " => "
@@ -89,6 +94,8 @@ def with_report(
         began -= 1
     if not report.finished or began not in refs or began == said[0].ref:
         return view, ()
+    marked = TaskReport(rules=tuple(_marked_as_lasting([each for each in said if each.ref < began])))
+    view = replace(view, standing=_with_new_rules(view, marked, said, calendar))
     entry = _entry(view, said[0], began - 1, report.finished, calendar)
     log, pages = _bounded((*view.log, entry), entry.number + 1, limits.share(_LOG_SHARE))
     retired = view.opening_retired or began >= history.ref_at(1)
@@ -150,6 +157,15 @@ def _with_new_rules(view: View, report: TaskReport, said: list[Message], calenda
         if not any(_spaced(text) in _spaced(rule.text) for rule in known):
             rules.append(Rule(text, message.ref, date_of(message.ref, calendar), message.speaker))
     return tuple(rules)
+
+
+def _marked_as_lasting(leaving: list[Message]) -> list[str]:
+    """Sentences that say in so many words that they outlast their task. These stay even if the model missed them."""
+    found = []
+    for message in leaving:
+        if _LASTING.search(message.text) and byte_size(message.text) <= pastes.LONG_MESSAGE:
+            found += [_sentences(message.text, *words.span()) for words in _LASTING.finditer(message.text)]
+    return [sentence for sentence in found if not sentence.endswith(("?", "？"))]  # noqa: RUF001
 
 
 def _lifted(rules: tuple[Rule, ...], report: TaskReport, said: list[Message]) -> list[Rule]:

@@ -1,0 +1,1 @@
+"""The fold kernel alone, where a whole proxy would only hide the figures."""
