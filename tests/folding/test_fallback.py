@@ -36,13 +36,14 @@ def is_folded(rig):
 def test_a_refused_fold_costs_a_retry_and_is_tried_again_less_and_less_often(rig_for, protocol, own_proxy):
     rig = rig_for(protocol, own_proxy, refusals=True, rules=ROOMY)
     refused = refusing(rig, is_folded(rig))
-    refused_in = []
-    for call in range(50):
+    refused_in, rig.lines = [], 120
+    while len(refused_in) < 3:
         before = len(refused)
         rig.step()
-        refused_in += [call] * (len(refused) > before)
+        refused_in += [len(rig.prompts)] * (len(refused) > before)
+        assert len(rig.prompts) < 100
     pauses = [later - earlier for earlier, later in pairwise(refused_in)]
-    assert (len(pauses), pauses[0] >= 8, pauses[1] >= 16) == (2, True, True)
+    assert (pauses[0] >= 8, pauses[1] >= 16) == (True, True)
     status = " ".join(bili(own_proxy, "status").split())
     assert "the provider refused a request that bili had changed" in status
 

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from bili_addon.conversations.summary_jobs import MOST_AT_ONCE
@@ -32,8 +31,13 @@ def test_many_agents_start_only_a_few_summaries_at_once(rig_for):
     agents = [rig.new_agent(session=f"{rig.name}-{number}") for number in range(MOST_AT_ONCE + 3)]
     for agent in agents:
         agent.tell(f"Review part {agent.session}.")
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda agent: rig.work(24, agent), agents))
+    rig.lines = 120
+    while len(rig.summaries) < MOST_AT_ONCE:
+        for agent in agents:
+            rig.step(agent=agent)
+        assert len(rig.prompts) < 200
+    for agent in agents:
+        rig.step(agent=agent)
     running = len(rig.summaries)
     release.set()
     assert running == MOST_AT_ONCE
