@@ -1,6 +1,7 @@
 """Pinned rules, checkpoints, unasked recall, the loop watch and prompt packs."""
 
 import json
+from dataclasses import replace
 
 from tests.folding.rig import SMALL, WINDOW, bili, bulk
 from tests.mock import Call, Reply, summarise
@@ -142,3 +143,19 @@ def test_the_user_can_order_a_fold_for_the_next_call(rig_for):
         rig.work_until_folded()
         assert rig.first_output() in rig.summaries[0].text
         assert len(rig.prompts) < 20
+
+
+def test_pins_and_the_users_own_rules_can_be_restated_at_every_call(rig_for, protocol):
+    def with_a_rule(prompt):
+        reply = summarise(prompt)
+        return replace(reply, calls=[Call("compress", reply.calls[0].parsed | {"rules": ["Always answer in French."]})])
+
+    with Proxy({"compress": {"modelContextLimit": WINDOW, "restateEvery": 1}}) as proxy:
+        rig = rig_for(protocol, proxy)
+        rig.summary = with_a_rule
+        bili(proxy, "pin", "--global", RULE)
+        rig.say("Always answer in French.")
+        rig.work_until_folded()
+        rig.work(3)
+    assert all(RULE in prompt.items[-1].text for prompt in rig.prompts[2:])
+    assert all("- Always answer in French." in prompt.items[-1].text for prompt in rig.prompts[-4:])

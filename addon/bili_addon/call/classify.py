@@ -64,7 +64,9 @@ def identity_of(config: Config, lane: Lane, call: Call, request: Request) -> Ide
     return identify(call.headers, fields, config.session_header, opening_hash, lane.client)
 
 
-def role_of(call: Call, request: Request, model: Model, earlier: State | None, identity: Identity | None = None) -> Role:
+def role_of(
+    call: Call, request: Request, model: Model, earlier: State | None, identity: Identity | None = None
+) -> Role:
     """What a request is to its conversation. `earlier` is the state that its history continues, if there is one."""
     generates = caller.generates(call.url)
     identity = identity or identify(call.headers, {}, "", b"")

@@ -22,14 +22,11 @@ class _AnyClient:
     own_words = staticmethod(markup.own_words)
     read_message = staticmethod(markup.read_message)
     words_in_result = staticmethod(markup.words_in_result)
-    as_typed = staticmethod(markup.as_typed)
-    is_untagged_injection = staticmethod(markup.is_untagged_injection)
     skill_in = staticmethod(markup.skill_in)
     topic_of = staticmethod(markup.topic_of)
     is_passing = staticmethod(markup.is_passing)
     is_placeholder = staticmethod(markup.is_placeholder)
     appendix = staticmethod(markup.appendix)
-    quotes_the_user = staticmethod(markup.quotes_the_user)
 
 
 ANY_CLIENT: Dialect = _AnyClient()

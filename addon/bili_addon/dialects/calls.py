@@ -17,6 +17,8 @@ _START_KEYS = ("offset", "start_line", "line_offset", "startLine")
 _COUNT_KEYS = ("limit", "n_lines")
 _END_KEYS = ("end_line", "endLine")
 _TASK_KEYS = ("taskId", "task_id", "id")
+# The built-in patch tool of the Responses protocol makes one call a file.
+_FILE_OPERATIONS = {"create_file": "Add File", "update_file": "Update File", "delete_file": "Delete File"}
 _CLOSED = ("completed", "deleted", "cancelled")
 
 _READ_TOOL = re.compile(r"read|view|open|cat", re.IGNORECASE)
@@ -46,6 +48,8 @@ def action_of(tool: str, arguments: dict[str, Any]) -> Action:
     if verb := next(filter(None, (_KNOWN_TOOLS.get(_plain(name)) for name in names)), None):
         subjects = {Verb.PLAN: "", Verb.TASK: _first(arguments, ("subject",))}
         return Action(verb, subjects.get(verb, subject))
+    if path and (title := _FILE_OPERATIONS.get(_first(arguments, ("type",)))):
+        return _patch(f"*** {title}: {path}\n{_first(arguments, ('diff',))}")
     strings = list(_strings(arguments))
     if patch := next((text for _, text in strings if _PATCH_TITLE.search(text)), None):
         return _patch(patch)

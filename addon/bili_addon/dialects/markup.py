@@ -79,7 +79,7 @@ def own_words(text: str) -> str:
     return "".join([*pieces, text[start:]]).strip()
 
 
-def as_typed(text: str) -> str:
+def _as_typed(text: str) -> str:
     """A message without the client's tags at its ends. Those in the middle stay, since the user may have typed them."""
     if leading := _LEADING.match(text):
         text = text[leading.end() :]
@@ -96,7 +96,7 @@ def as_typed(text: str) -> str:
 
 def read_message(text: str, after_a_call: bool = False) -> Reading:
     """Where a text in the user's role came from. `after_a_call` says that it answers a tool call written in text."""
-    bare = as_typed(text)
+    bare = _as_typed(text)
     if command := _COMMAND.match(text.lstrip()):
         return Reading(Origin.COMMAND, " ".join(filter(None, command.groups())).strip())
     if wrapped := _WRAPPER.fullmatch(bare or text.strip()):
@@ -116,7 +116,7 @@ def words_in_result(result: str) -> str:
     quotes = [_QUOTE.match(result)]
     if not quotes[0] and result[-_LONGEST_TAG:].rstrip().endswith((">", "]")):
         quotes = list(_CLOSING_QUOTE.finditer(result, max(len(result) - _LONGEST_APPENDIX, 0)))
-    return "\n\n".join(as_typed(_words(quote)) for quote in quotes if quote)
+    return "\n\n".join(_as_typed(_words(quote)) for quote in quotes if quote)
 
 
 def _words(found: re.Match[str]) -> str:
@@ -128,11 +128,6 @@ def _words(found: re.Match[str]) -> str:
         with suppress(ValueError):
             return str(json.loads(words))
     return words
-
-
-def is_untagged_injection(text: str) -> bool:
-    """Whether the client wrote this message in the user's role, with no tag to say so."""
-    return bool(text) and not read_message(text).words
 
 
 def is_side_request(text: str) -> bool:
@@ -173,7 +168,3 @@ def appendix(result: str) -> str:
         return ""
     found = _APPENDIX.search(result, max(len(result) - _LONGEST_APPENDIX, 0))
     return result[found.start() :].rstrip() if found else ""
-
-
-def quotes_the_user(result: str) -> bool:
-    return bool(words_in_result(result))

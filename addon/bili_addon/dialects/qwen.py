@@ -17,7 +17,10 @@ CLIENT = Client(
     sent_it=lambda sent: bool(sent.field("metadata", "sessionId") and sent.field("metadata", "promptId")),
     session=_session,
     tools={"todo_write": Verb.PLAN},
-    markup=Markup(side_requests=(r"\[SUGGESTION MODE: ", "You are the component that summarizes"), instructions=("--- Rule from: ",)),
+    markup=Markup(
+        side_requests=(r"\[SUGGESTION MODE: ", "You are the component that summarizes"),
+        instructions=("--- Rule from: ",),
+    ),
     compaction=Compaction(share=0.85),
     resume="--resume {session}",
     resume_last="--continue",

@@ -42,12 +42,6 @@ class Dialect(Protocol):
     def words_in_result(self, result: str, /) -> str:
         """What the user typed, where the client passes that on in a tool's result."""
 
-    def as_typed(self, text: str, /) -> str:
-        """A user message as it is shown again: only the client's wrappers at its ends are gone."""
-
-    def is_untagged_injection(self, text: str, /) -> bool:
-        """Whether the client wrote this message in the user's role, with no tag to say so."""
-
     def skill_in(self, text: str, /) -> str:
         """What names the skill that this message loads, if it loads one."""
 
@@ -62,6 +56,3 @@ class Dialect(Protocol):
 
     def appendix(self, result: str, /) -> str:
         """What the client appended to a result: a folder's instructions, or what the user typed while the tool ran."""
-
-    def quotes_the_user(self, result: str, /) -> bool:
-        """Whether a result's appendix holds the user's words."""

@@ -112,6 +112,14 @@ class Speaker(Enum):
     UNSURE = auto()  # in the user's role, but it may be a tool's output or the client's own text
 
 
+_SPEAKER_KINDS = {
+    Speaker.USER: Kind.SAID.value,
+    Speaker.NAMED: "named speaker",
+    Speaker.UNSURE: "unknown speaker",
+    None: "relayed",  # a tool's output or another agent's notice
+}
+
+
 @dataclass(frozen=True)
 class Utterance:
     """Something that a person said, or may have said."""
@@ -197,6 +205,13 @@ class Turn:
     def memo(self) -> dict[Hashable, Any]:
         """A cache for what higher layers would otherwise work out from this turn at every call."""
         return {}
+
+    def kind_of(self, part: Part) -> str:
+        """What to call a part when it is shown again. Only what the user typed is called theirs."""
+        if part.kind is not Kind.SAID:
+            return part.kind.value
+        speakers = (each.speaker for each in self.utterances if each.part is part and not each.in_result)
+        return _SPEAKER_KINDS[next(speakers, None)]
 
     def of(self, *kinds: Kind) -> list[Part]:
         return [part for part in self.parts if part.kind in kinds]

@@ -30,18 +30,11 @@ _SHOW_FOLD = f"""if [ -s {_NOTICE} ]; then printf '{{"systemMessage":"%s"}}' "$(
 
 def claude(launch: Launch) -> None:
     """Add a plugin. Each command is a skill, which a hook answers before it reaches the model."""
-    plugin = {".claude-plugin/plugin.json": json.dumps({"name": "bili"})}
-    hooks = []
-    for name, command in COMMANDS.items():
-        plugin[f"skills/{name}/SKILL.md"] = (
-            f"---\nname: {name}\ndescription: {command['description']}\ndisable-model-invocation: true\n---\n"
-            f"Tell the user to run `bili {command['argv'][-1]}` in a terminal.\n"
-        )
-        # Status 2 stops the command from reaching the model, and shows the hook's stderr instead.
-        run = {"type": "command", "command": f"{shlex.join(command['argv'])} >&2; exit 2"}
-        hooks.append({"matcher": f"^(bili:)?{name}$", "hooks": [run]})
-    events = {event: [_fold_hook()] for event in ("PostToolUse", "Stop")}
-    plugin["hooks/hooks.json"] = json.dumps({"hooks": {"UserPromptExpansion": hooks, **events}})
+    hooks = {"UserPromptExpansion": _command_hooks(), "PostToolUse": [_hook(_SHOW_FOLD)], "Stop": [_hook(_SHOW_FOLD)]}
+    plugin = _skills() | {
+        ".claude-plugin/plugin.json": json.dumps({"name": "bili"}),
+        "hooks/hooks.json": json.dumps({"hooks": hooks}),
+    }
     folders = [launch.env.get("CLAUDE_CODE_PLUGIN_DIRS"), str(our_files(plugin))]
     launch.env["CLAUDE_CODE_PLUGIN_DIRS"] = os.pathsep.join(filter(None, folders))
 
@@ -92,14 +85,37 @@ def hermes(launch: Launch) -> None:
 
 
 def qwen(launch: Launch) -> None:
-    """Add a hook to its system defaults, which runs beside the user's. It shows messages only at the end of a turn."""
-    if os.name == "posix":
-        with qwen_defaults(launch) as defaults:
-            defaults.setdefault("hooks", {}).setdefault("Stop", []).append(_fold_hook())
+    """Add skills and hooks like Claude Code's to its system defaults. It shows a notice only when a turn ends."""
+    if os.name != "posix":
+        return
+    with qwen_defaults(launch) as defaults:
+        defaults.setdefault("skills", {}).setdefault("directories", []).append(str(our_files(_skills()) / "skills"))
+        hooks = defaults.setdefault("hooks", {})
+        hooks.setdefault("UserPromptExpansion", []).extend(_command_hooks())
+        hooks.setdefault("Stop", []).append(_hook(_SHOW_FOLD))
 
 
-def _fold_hook() -> dict[str, Any]:
-    return {"hooks": [{"type": "command", "command": _SHOW_FOLD}]}
+def _skills() -> dict[str, str]:
+    """A skill for each command, by its path. The model gets one only if hooks are switched off."""
+    return {
+        f"skills/{name}/SKILL.md": (
+            f"---\nname: {name}\ndescription: {command['description']}\ndisable-model-invocation: true\n---\n"
+            f"Tell the user to run `bili {command['argv'][-1]}` in a terminal.\n"
+        )
+        for name, command in COMMANDS.items()
+    }
+
+
+def _command_hooks() -> list[dict[str, Any]]:
+    """A hook for each command. Status 2 stops it from reaching the model, and shows the hook's stderr instead."""
+    return [
+        {"matcher": f"^(bili:)?{name}$"} | _hook(f"{shlex.join(command['argv'])} >&2; exit 2")
+        for name, command in COMMANDS.items()
+    ]
+
+
+def _hook(command: str) -> dict[str, Any]:
+    return {"hooks": [{"type": "command", "command": command}]}
 
 
 def _script(name: str) -> Path:
