@@ -104,9 +104,10 @@ def test_a_name_that_only_folded_history_holds_is_recalled_once(rig):
     rig.say("Was there an unheard_of_name, or a plain cursor problem?")
     assert "Folded history has" not in rig.prompts[-1].text
     rig.say("What did test_refund_rounding say?")
-    assert rig.prompts[-1].items[-1].text.endswith(f"m00004 result bash step 0\n  31: {line}")
+    assert rig.prompts[-1].items[-1].text.endswith("test_refund_rounding: m00004 (result, line 31)")
     rig.say("And test_refund_rounding again?")
-    assert rig.prompts[-1].text.count(line) == 1
+    assert rig.prompts[-1].text.count("Folded history has") == 1
+    assert line not in rig.prompts[-1].text
     assert len(rig.folds()) == 1
 
 
