@@ -13,7 +13,7 @@ from bili_addon.fold.limits import Limits, Prices
 from tests.kernel.conversation import Conversation
 
 LIMITS = Limits(200_000, static=12_000)
-PROSPECT = Prospect(LIMITS, size=60_000, history=44_000, kept=4000, recent=8000)
+PROSPECT = Prospect(LIMITS, size=60_000, history=44_000, kept=4000, recent=8000, ahead=8000)
 PRICE = (6000 + 900 + 5 * 400) + 1.15 * 12_000 + 1500  # the summary call, caching anew, re-reads
 
 
@@ -30,7 +30,7 @@ def test_a_fold_saves_what_it_does_not_keep_less_its_summary():
     [
         ({"size": 70_000}, 0.1 * 10_000),
         ({"kept": 5000}, 1.15 * 1000),
-        ({"recent": 10_000}, 1.15 * 2000),
+        ({"ahead": 10_000}, 1.15 * 2000),
         ({"history": 50_000}, 0),
         ({"is_first": True}, 12_000),
         ({"mid_turn": True}, 0),

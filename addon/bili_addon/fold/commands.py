@@ -38,10 +38,11 @@ _SEARCH_TOOL = re.compile(r"grep|glob|search|find|list|^ls$", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Effects:
-    """The paths that a command names. Each may be a file, a folder or a pattern."""
+    """What a command may have done."""
 
-    changed: tuple[str, ...] = ()
-    removed: tuple[str, ...] = ()
+    names: frozenset[str] = frozenset()  # of files that it may have changed, in whatever folder it ran
+    patterns: tuple[str, ...] = ()  # likewise, such as *.py
+    removed: tuple[str, ...] = ()  # files, folders and patterns
     everything: bool = False  # it may have changed any file
     only_looks: bool = True
 
@@ -49,9 +50,10 @@ class Effects:
         return any(_covers(named, path) for named in self.removed)
 
     def may_change(self, path: str) -> bool:
-        if self.everything or self.removes(path):
+        name = file_name(path)
+        if self.everything or name in self.names or self.removes(path):
             return True
-        return any(_names(named, path) for named in self.changed)
+        return any(fnmatchcase(name, pattern) for pattern in self.patterns)
 
 
 @lru_cache(maxsize=1024)
@@ -78,13 +80,8 @@ def effects_of(tool: str, command: str) -> Effects:
             changed += words[-1:]
         elif not _RUNS.match(step):
             changed += _WORD.findall(step)
-    return Effects(tuple(dict.fromkeys(changed)), tuple(removed), everything, only_looks)
-
-
-def _names(named: str, path: str) -> bool:
-    """Whether a word of a command may stand for this file. The command may have run in any folder."""
-    name = file_name(named)
-    return fnmatchcase(file_name(path), name) if "*." in name else name == file_name(path)
+    names = frozenset(map(file_name, changed))
+    return Effects(names, tuple(name for name in names if "*." in name), tuple(removed), everything, only_looks)
 
 
 def _covers(named: str, path: str) -> bool:

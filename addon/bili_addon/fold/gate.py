@@ -43,7 +43,8 @@ class Prospect:
     size: Tokens  # of the request
     history: Tokens  # the turns and the desk: all that follows the head
     kept: Tokens  # of `history`
-    recent: Tokens  # the recent zone, which will have filled again by the time of the fold
+    recent: Tokens  # the recent zone
+    ahead: Tokens  # what will be added until a summary asked for now has come, and its turns have left that zone
     mid_turn: bool = False  # the model is at work, so a fold may cost it its reasoning
     is_first: bool = False  # there has been no fold yet
 
@@ -69,7 +70,7 @@ class Prospect:
     def price(self) -> float:
         """What a fold costs, in uncached tokens: the summary call, caching anew all that follows the head, re-reads."""
         limits, prices = self.limits, self.limits.prices
-        caching = max(prices.write - prices.read, 0) * (self.kept + self.recent)
+        caching = max(prices.write - prices.read, 0) * (self.kept + self.ahead)
         reasoning = prices.output * _LOST_REASONING if limits.binds_thinking and self.mid_turn else 0
         return self.summary_price + caching + reasoning + _LIKELY_REREADS + (_RISK_OF_ENDING if self.is_first else 0)
 
@@ -91,14 +92,6 @@ class Prospect:
     def keeping(self, nbytes: Bytes) -> "Prospect":
         """The prospect, given that a fold keeps so much."""
         return replace(self, kept=min(self.limits.to_tokens(nbytes), self.history))
-
-
-def prospect(history: History, view: View, limits: Limits, size: Tokens, recent: Bytes, kept: Bytes) -> Prospect:
-    """The prospect of a request of this size. `kept` may be an earlier answer of `kept_bytes`, which is slow."""
-    after_head = view.nbytes(history) - view.head_bytes - view.turn_bytes(history, 0)
-    mid_turn = not history[len(history) - 1].utterances
-    tokens = min(limits.to_tokens(after_head), size)
-    return Prospect(limits, size, tokens, NO_TOKENS, limits.to_tokens(recent), mid_turn, not view.folds).keeping(kept)
 
 
 def kept_bytes(history: History, view: View, limits: Limits) -> Bytes:

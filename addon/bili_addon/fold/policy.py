@@ -50,7 +50,9 @@ def plan(given: PlanInput) -> Plan:
     now = _with_rent_paid(_with_answer(_with_new_turn(_standing_aside(given))))
     choose = next(choose for applies, choose in _FOLDS if applies(now))
     chosen = _within_limits(now, choose(now))
-    return _after_fold(now, chosen) if chosen.fold else _with_ask(replace(now, meter=chosen.meter), chosen)
+    if chosen.fold:
+        return _after_fold(now, chosen)
+    return _with_ask(now if chosen.meter is now.meter else replace(now, meter=chosen.meter), chosen)
 
 
 def fit(given: PlanInput, limit: int | None = None) -> Plan:
@@ -249,7 +251,7 @@ class _Row(NamedTuple):
 
 def _nears_a_limit(now: PlanInput) -> bool:
     limits, saving = now.fold_limits, now.prospect.saving
-    size = now.size_when_applied + limits.margin
+    size = now.prospect.size + now.prospect.ahead + limits.margin
     if limits.firm and size > limits.budget:
         return limits.staying + limits.worthwhile < limits.budget or now.prospect.is_deep
     if limits.price_step and now.prospect.size <= limits.price_step < size and now.prospect.is_deep:

@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from bili_addon.fold import gate, words
+from bili_addon.fold import words
 from bili_addon.fold.gate import Prospect
 from bili_addon.fold.history import History
 from bili_addon.fold.limits import Limits
@@ -20,6 +20,8 @@ _LONGEST_EXCHANGE = 500  # turns that are searched for the user's last message
 
 
 class Step(StrEnum):
+    """The kinds of fold, as the ledger names them."""
+
     SUMMARY = "summary"
     STUB = "stub"
     PRESSURE = "pressure"
@@ -28,6 +30,8 @@ class Step(StrEnum):
 
 @dataclass(frozen=True)
 class Fold:
+    """A fold that has been decided on."""
+
     step: Step
     before: int  # tokens
     after: int
@@ -36,6 +40,8 @@ class Fold:
 
 @dataclass(frozen=True)
 class Plan:
+    """What to send for one call, and what to ask for after it."""
+
     view: View
     meter: Meter
     fold: Fold | None = None
@@ -86,9 +92,23 @@ class PlanInput:
 
     @cached_property
     def prospect(self) -> Prospect:
+        """What a fold would do. What it would keep is taken from the last time that this was worked out."""
         history, view = self.history, self.view
         recent = total(view.turn_bytes(history, turn) for turn in range(self.recent, self.turns))
-        return gate.prospect(history, view, self.limits, self.size(view), recent, Bytes(self.schedule.kept_bytes))
+        calls = max(self.turns - self.recent, 1)
+        ahead = recent * max(calls, self.schedule.lag + 1) // calls
+        after_head = view.nbytes(history) - view.head_bytes - view.turn_bytes(history, 0)
+        size, tokens = self.size(view), self.limits.to_tokens
+        return Prospect(
+            self.limits,
+            size,
+            history=min(tokens(after_head), size),
+            kept=tokens(min(Bytes(self.schedule.kept_bytes), after_head)),
+            recent=tokens(recent),
+            ahead=tokens(ahead),
+            mid_turn=not history[self.turns - 1].utterances,
+            is_first=not view.folds,
+        )
 
     @cached_property
     def fold_limits(self) -> Limits:
@@ -98,6 +118,7 @@ class PlanInput:
 
     @cached_property
     def start(self) -> Start:
+        """The view with the waiting summary taken in, from which any fold of this call starts."""
         return start_of(self.history, self.view, self.limits, self.draft, self.meter.calendar)
 
     @cached_property
@@ -113,9 +134,3 @@ class PlanInput:
         """The size of the turns in view from before the current exchange."""
         nbytes = self.history.bytes_before(self.exchange_start) - self.history.bytes_before(self.view.cut)
         return self.limits.to_tokens(max(Bytes(nbytes), NO_BYTES))
-
-    @cached_property
-    def size_when_applied(self) -> Tokens:
-        """The size that the request will have reached by the time that a summary asked for now can be applied."""
-        prospect, calls = self.prospect, max(self.turns - self.recent, 1)
-        return prospect.size + prospect.recent * max(calls, self.schedule.lag + 1) // calls
