@@ -156,14 +156,18 @@ def test_the_model_may_fold_by_itself_and_its_slips_are_repaired(rig_for, argume
     assert rig.first_output() not in rig.prompts[-1].text
 
 
-def test_a_call_cut_off_by_the_output_limit_is_not_run(rig):
+@pytest.mark.parametrize("stop", [None, "max_tokens"])
+def test_a_call_cut_off_by_the_output_limit_is_not_run(rig, stop):
+    """The summary looks whole, but a second entry for it was lost. With no cut, the same reply is stored."""
     rig.work(12)
-    assert not rig.step(
-        Reply("Let me.", calls=[Call("compress", {"content": [ENTRY]})], stop="max_tokens"), Reply("So.")
-    ).calls
+    rig.step(Reply("Let me.", calls=[Call("compress", {"content": [ENTRY]}), SEARCH], stop=stop), Reply("So."))
+    answer = next(item for item in rig.prompts[-1].news if item.kind == "result")
+    assert ("cut off by the output limit" in answer.text) is bool(stop)
     rig.agent.tell("Next.")
     rig.work(2)
-    assert "[Summary" not in rig.prompts[-1].text
+    assert (ENTRY["summary"] in "\n".join(item.text for item in rig.prompts[-1].items if item.kind == "text")) != bool(
+        stop
+    )
 
 
 def test_status_shows_the_ledgers_and_the_ranges(rig):

@@ -9,11 +9,14 @@ import zstandard
 from tests.mock import Call, Provider, Reply, Script
 from tests.mock.agents import AGENTS, API_ERRORS
 from tests.mock.anthropic_rules import BINDING_BETA
+from tests.mock.responses import encrypt
 
 STEPS = [Reply(thinking=f"Thought {n}.", calls=[Call("bash", {"command": f"echo {n}"})]) for n in range(3)]
 MARK = {"cache_control": {"type": "ephemeral"}}
 SYSTEM = {"role": "system", "content": "Be brief."}
 USER = {"role": "user", "content": "And?"}
+CITING = {"type": "text", "text": "So.", "citations": [{"document_index": 0, "document_title": "Gone"}]}
+BREAKPOINT = {"type": "text", "text": "Go.", "prompt_cache_breakpoint": {"mode": "explicit"}}
 HISTORY = {"anthropic": "messages", "chat": "messages", "responses": "input", "gemini": "contents"}
 
 
@@ -54,6 +57,10 @@ def mark_results(messages):
         ("anthropic", lambda m: m[5]["content"][0].update(thinking="Forged."), "Invalid `signature`"),
         ("anthropic", mark_results, "maximum of 4"),
         ("anthropic", lambda m: m[6]["content"][0]["cache_control"].update(ttl="1h"), "ttl='1h'"),
+        ("anthropic", lambda m: m[1]["content"].insert(1, CITING), "invalid document index"),
+        ("anthropic", lambda m: [m[at]["content"].pop(0) for at in (1, 3, 5)], "must be passed back"),
+        ("chat", lambda m: m[1].update(content=[BREAKPOINT]), "prompt_cache_breakpoint"),
+        ("responses", lambda m: m[2].update(arguments=json.dumps({"a": encrypt("Hello.")[:-3]})), "decrypted"),
         ("chat", lambda m: m.pop(3), "must be followed by tool messages"),
         ("chat", lambda m: m.pop(2), "must be a response"),
         ("chat", lambda m: m[2].pop("reasoning_content"), "missing in assistant tool call message at index 2"),
@@ -120,3 +127,25 @@ def test_the_chatgpt_backend_only_streams():
 def test_an_overflow_is_reported_in_the_providers_words(protocol, rules, message):
     with Provider(window=1000, **rules) as provider, pytest.raises(API_ERRORS, match=message):
         AGENTS[protocol](provider.url).say("word " * 1000)
+
+
+def function(name, **fields):
+    return {"type": "function", "function": {"name": name, "parameters": {"type": "object"}, **fields}}
+
+
+OPEN = {"type": "object", "properties": {"a": {"type": "string"}}}
+GLOBAL = {"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral", "scope": "global"}}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "settings", "rules", "message"),
+    [
+        ("anthropic", {"system": [GLOBAL]}, {}, "must not follow custom tools"),
+        ("anthropic", {"fallback_credit_token": "token_1"}, {}, "does not match"),
+        ("chat", {"tools": [function("a", strict=True), function("b")]}, {"mixed_strictness": False}, "mixed"),
+        ("chat", {"tools": [function("a", strict=True, parameters=OPEN)]}, {}, "additionalProperties"),
+        ("gemini", {"labels": {"a": "\ud83d"}}, {"whole_pairs": True}, "no low surrogate"),
+    ],
+)
+def test_a_field_that_the_provider_does_not_allow_is_refused(protocol, settings, rules, message):
+    assert message in resend(protocol, lambda messages: None, settings, **rules).text

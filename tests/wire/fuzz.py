@@ -24,7 +24,7 @@ from bili_addon.fold.view import Block, Holds, Round, Section, TurnPatch
 from bili_addon.wire import caller
 from bili_addon.wire.base import MISSHAPEN, TooDeep, Unreadable, dump
 from bili_addon.wire.parts import call_part
-from bili_addon.wire.render import Extras, render
+from bili_addon.wire.render import Extras, Traits, render
 from tests.mock import Call, Reply
 from tests.mock.exchange import Refusal
 from tests.mock.provider import MALFORMED
@@ -113,13 +113,16 @@ def requests(chance):
     needed += retention.callers(history, shown, [*needed, *range(cut, len(history))])
     kept = tuple(sorted(turn for turn in set(needed) if 0 < turn < cut))
     view = replace(VIEW, cut=cut, kept=kept, bare=chance.choice((0, len(history))))
+    view = replace(view, folds=int(cut > 1), dormant=chance.choice(((), tuple(request.plain_functions))))
+    assert all(request.dormant_saving(name) <= request.tool_sizes().get(name, 0) for name in view.dormant)
     view = replace(view, head=(Section(Holds.BLOCK, "Summary.", 1),) if cut > 1 else ())
     for turn in view.shown(len(history)):
         notices = ("Notice.",) if history[turn].accepts_text or not turn else ()
         view = view.with_patch(turn, TurnPatch(stubbed(history[turn]), notices))
     asking = Extras(instruction="Summarise.") if history[len(history) - 1].accepts_text else Extras()
     extras = chance.choice((Extras(), asking, replace(Extras(), rounds=(round_,) * bool(asking.instruction))))
-    sent = render(request, view, OURS if request.tools and not request.tools.keys() & OURS else {}, extras)
+    traits = Traits(keeps_thinking=chance.random() < 0.5)
+    sent = render(request, view, OURS if request.tools and not request.tools.keys() & OURS else {}, extras, traits)
     json.loads(sent)
     if is_valid(protocol, raw):
         samples.admitted(protocol, sent)

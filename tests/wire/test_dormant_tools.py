@@ -10,6 +10,9 @@ import httpx2
 import pytest
 
 from bili_addon.accounting.dormant_tools import IDLE_CALLS, long_unused
+from bili_addon.config import Compress
+from bili_addon.reports.layout import as_text
+from bili_addon.reports.tools import page, report
 from bili_addon.store import database, tool_uses
 from bili_addon.store.tool_uses import ToolRecord
 from bili_addon.wire import schemas
@@ -294,3 +297,24 @@ def test_an_unknown_client_is_named_in_the_error(proxy):
     assert done.returncode == 1
     assert "no record of the tools of cluade" in done.stderr
     assert "claude" in done.stderr
+
+
+def test_a_tool_that_the_client_no_longer_declares_is_listed_apart_from_the_totals(tmp_path):
+    with contextlib.closing(database.connect(tmp_path / "bili.db", 1)) as db:
+        now = time.time()
+        sizes = {"kept": (700, now), "removed": (9000, now - 8 * DAY)}
+        tool_uses.add(db, [ToolRecord("pi", name, size, 50, at, calls=5) for name, (size, at) in sizes.items()])
+        listed = report(db, "pi", Compress())
+    assert [(tool.name, tool.state) for tool in listed.tools] == [("removed", "gone"), ("kept", "new")]
+    assert "pi: 1 tool of 700 tokens" in as_text(page(listed))
+
+
+def test_a_provider_that_refuses_the_short_form_costs_one_retry_and_folding_goes_on(rig_for, protocol, name):
+    rig = rig_for(protocol)
+    model = rig.provider.model
+    refusal = Reply(status=400, error="The tool is reserved and must match its schema.")
+    rig.provider.model = lambda prompt: refusal if b"(Dormant" in prompt.raw else model(prompt)
+    assert rig.step(Reply(calls=[Call(name, ARGUMENTS)])).calls == [Call(name, ARGUMENTS)]
+    rig.lines = 60
+    rig.work_until_folded()
+    assert [prompt.reply for prompt in rig.provider.prompts].count(refusal) == 1

@@ -20,7 +20,7 @@ from bili_addon.store.workers import Store
 from bili_addon.wire import schemas
 
 _WORTH_A_NEW_PREFIX = 12_000  # bytes: about what repays writing the tools, the system prompt and the head again
-_TURNS_SEARCHED_FOR_USES = 200
+_UNRECORDED_TURNS, _UNWRITTEN_TURNS = 200, 20  # searched for uses: of a history that is new to us, and of any other
 
 
 def client_of(context: CallContext) -> str:
@@ -100,7 +100,7 @@ async def _chosen(state: CallState, store: Store, begins: bool) -> tuple[str, ..
     with suppress(StoreError):
         await store.caught_up()
         idle = await store.read(lambda db: _idle(db, state, large))
-        idle -= _recently_called(state.context)
+        idle -= _recently_called(state.context, _UNRECORDED_TURNS if begins else _UNWRITTEN_TURNS)
         gain = sum(map(request.dormant_saving, idle.difference(before)))
         if begins or gain >= _WORTH_A_NEW_PREFIX or not idle.issuperset(before):
             return tuple(name for name in large if name in idle)
@@ -116,8 +116,8 @@ def _idle(db: sqlite3.Connection, state: CallState, names: list[str]) -> set[str
     return {tool.name for tool in wanted if dormant_tools.long_unused(tool, imported, state.context.at)}
 
 
-def _recently_called(context: CallContext) -> set[str]:
-    """The tools that the newest turns call. A history that began without us has uses that are on no record."""
+def _recently_called(context: CallContext, turns: int) -> set[str]:
+    """The tools that the newest turns call. The record lags behind, and lacks what happened without us."""
     history = context.history
-    newest = range(len(history))[-_TURNS_SEARCHED_FOR_USES:]
+    newest = range(len(history))[-turns:]
     return {call.tool for index in newest for call in history[index].of(Kind.CALL)}

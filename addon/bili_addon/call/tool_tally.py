@@ -82,7 +82,7 @@ def _records(batch: _Batch) -> list[ToolRecord]:
     request, client, at = state.context.request, client_of(state.context), state.context.at
     records = []
     for name, nbytes in request.tool_sizes().items():
-        saving = request.dormant_saving(name) if name in request.plain_functions else 0
+        saving = request.dormant_saving(name)
         tokens, short = (state.limits.to_tokens(Bytes(size)) for size in (nbytes, nbytes - saving))
         dormant, used = name in state.view.dormant, name in batch.used_in
         sent = short if dormant else tokens

@@ -14,6 +14,8 @@ from bili_addon.reports.wording import ago, counted, dollars, tokens
 from bili_addon.store import tool_uses
 from bili_addon.store.tool_uses import ToolRecord
 
+_GONE_AFTER_SECONDS = 7 * 86_400  # before the client's newest call
+
 
 class Standing(StrEnum):
     """How a tool would be declared in a conversation that began now, and why."""
@@ -23,6 +25,7 @@ class Standing(StrEnum):
     NEW = "new"  # not used, but not yet declared for long
     KEPT_AWAKE = "kept awake"
     AS_IT_IS = "as it is"  # too small to gain by, or not a plain function
+    GONE = "gone"  # the client no longer declares it
 
 
 @dataclass(frozen=True)
@@ -54,10 +57,11 @@ def report(db: sqlite3.Connection, client: str, settings: Compress) -> ClientToo
     """A client's tools. Those known only from its logs have no size, and come last."""
     imported, now = tool_uses.imported_calls(db, client), time.time()
     records = sorted(tool_uses.of_client(db, client).values(), key=lambda tool: (-tool.tokens, tool.name))
+    gone_before = max((tool.declared_at for tool in records), default=0) - _GONE_AFTER_SECONDS
     lines = [
         ToolLine(
             tool.name,
-            _standing(tool, imported, now, settings),
+            Standing.GONE if 0 < tool.declared_at < gone_before else _standing(tool, imported, now, settings),
             tool.tokens,
             tool.dormant_tokens or None,
             tool.calls,
@@ -89,14 +93,15 @@ def _standing(tool: ToolRecord, imported_calls: int, now: float, settings: Compr
 
 
 def _heading(listed: ClientTools) -> str:
-    whole = sum(tool.tokens for tool in listed.tools)
+    declared = [tool for tool in listed.tools if tool.tokens and tool.state is not Standing.GONE]
+    whole = sum(tool.tokens for tool in declared)
     if not whole:
         return f"{listed.client}: known from {counted(listed.imported_calls, 'imported call')}, which give no sizes"
     dormant = [tool for tool in listed.tools if tool.state is Standing.DORMANT]
     spared = sum(tool.tokens - (tool.dormant_tokens or 0) for tool in dormant)
     paid, saved = sum(tool.usd for tool in listed.tools), sum(tool.saved_usd for tool in listed.tools)
     return (
-        f"{listed.client}: {counted(len(listed.tools), 'tool')} of {tokens(whole)} tokens, "
+        f"{listed.client}: {counted(len(declared), 'tool')} of {tokens(whole)} tokens, "
         f"{tokens(whole - spared)} with {len(dormant)} dormant; about {dollars(paid)} paid and {dollars(saved)} saved"
     )
 

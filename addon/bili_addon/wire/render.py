@@ -14,7 +14,8 @@ from bili_addon.fold.text import well_formed
 from bili_addon.fold.view import UNPATCHED, Round, Tool, View
 from bili_addon.wire import marks, schemas
 from bili_addon.wire.base import Head, Side, Wire, dump
-from bili_addon.wire.request import HOLE_BYTES, Request
+from bili_addon.wire.envelope import HOLE_BYTES, TOOLS_HOLE
+from bili_addon.wire.request import Request
 from bili_addon.wire.transcript import loaded
 
 _NEVER_EDITED = (Kind.THINKING, Kind.OPAQUE, Kind.RULE)
@@ -103,11 +104,9 @@ class _Rendering:
         wanted = (declared, extras.output_limit, extras.forbid_tools, drops_token, is_summary_call)
         if envelope.written_for == wanted:
             return envelope.written
-        fields = json.loads(envelope.raw)
-        if envelope.tools and (self.tools or self.dormant):
-            wire.inner(fields)["tools"] = self._declared(wire.inner(fields)["tools"], self.tools)
-            if self.view.layout:
-                wire.after_tools_changed(fields)
+        fields = envelope.editable()
+        if self.view.layout and (self.tools or self.dormant):
+            wire.after_tools_changed(fields)
         if extras.output_limit:
             holder = wire.limit_holder(fields)
             holder |= {key: extras.output_limit for key in wire.limit_keys if key in holder}
@@ -118,9 +117,18 @@ class _Rendering:
         if is_summary_call:
             wire.free_answer(fields)
         wire.detach(fields)
-        written = dump(fields)
+        written = dump(fields).replace(dump(TOOLS_HOLE), self._envelope_tools(), 1)
         envelope.written_for, envelope.written = wanted, written
         return written
+
+    def _envelope_tools(self) -> bytes:
+        """The envelope's list of tools as it is sent."""
+        listed = self.request.envelope.tools
+        wanted = (self.tools, self.dormant, self.view.layout)
+        if listed.written_for != wanted:
+            definitions = self._declared(json.loads(dump(listed.definitions)), self.tools if listed.by_name else {})
+            listed.written_for, listed.written = wanted, dump(definitions)
+        return listed.written
 
     def _declared(self, definitions: list[Json], ours: Mapping[str, Tool]) -> list[Json]:
         """The client's tools, with the dormant ones edited to their short form, and then ours."""
@@ -134,8 +142,8 @@ class _Rendering:
         """Turn 0 with the head. The other arguments are for counting the client's cache marks."""
         request, view = self.request, self.view
         mark = self._head_mark(envelope, rest)
-        carried = {} if request.envelope.tools else self.tools
-        holds_tools = bool(carried) or (bool(self.dormant) and request.opening_declares_tools)
+        carried = {} if request.envelope.tools.by_name else self.tools
+        holds_tools = bool(carried) or bool(self.dormant and request.opening_tools.by_name)
         if not (view.head or mark or holds_tools or 0 in view.patches or view.bare):
             return request.history.raw(0)
         parsed = request.history.parsed(0)

@@ -8,7 +8,6 @@ The wording here is part of running conversations' prefixes, so a change needs a
 
 import json
 import re
-from functools import lru_cache
 from typing import Any
 
 from bili_addon.fold.history import Json, byte_size
@@ -42,7 +41,9 @@ def make_dormant(function: Json) -> None:
 
 def dormant_saving(function: Json) -> int:
     """By how many bytes the dormant form is smaller."""
-    return _saving(json.dumps(function, ensure_ascii=False))
+    short = dict(function)
+    make_dormant(short)
+    return byte_size(json.dumps(function, ensure_ascii=False)) - byte_size(json.dumps(short, ensure_ascii=False))
 
 
 def in_full(function: Json) -> str:
@@ -70,13 +71,6 @@ def encrypted_parameters(function: Json) -> set[str]:
     if not isinstance(properties, dict):
         return set()
     return {name for name, inner in properties.items() if isinstance(inner, dict) and inner.get("encrypted")}
-
-
-@lru_cache(maxsize=512)
-def _saving(definition: str) -> int:
-    function = json.loads(definition)
-    make_dormant(function)
-    return byte_size(definition) - byte_size(json.dumps(function, ensure_ascii=False))
 
 
 def _first_sentence(description: str) -> str:

@@ -90,6 +90,11 @@ class Transcript:
         """A fresh copy of a turn's messages, to edit."""
         return loaded(self.raw(index))
 
+    def holds(self, opening: Turn) -> bool:
+        """Whether this very turn is the first, as it is when another request with the same bytes took it over."""
+        parsed = self._parsed.get(0)
+        return parsed is not None and parsed.turn is opening
+
     def continues(self, other: "Transcript") -> bool:
         """Whether the other holds nothing, but for its last turn, that this one lacks."""
         last = max(len(other) - 2, 0)

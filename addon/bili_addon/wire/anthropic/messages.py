@@ -72,7 +72,7 @@ class Anthropic(Wire):
 
     def after_tools_changed(self, envelope: Json) -> None:
         """A mark with a global scope is refused behind tools that not all of Claude Code's users have."""
-        for block in (*blocks_of(envelope.get("system")), *envelope["tools"]):
+        for block in blocks_of(envelope.get("system")):
             (block.get("cache_control") or {}).pop("scope", None)
 
     def side(self, message: Json) -> Side:
