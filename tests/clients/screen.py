@@ -31,13 +31,17 @@ class Screen:
             time.sleep(0.1)
         return text
 
+    def wait_until_ready(self, pattern):
+        self.wait_for(pattern)
+        time.sleep(2)  # Keys that come while a UI is still drawing are lost.
+
     def press(self, *keys):
         self._run("send-keys", *keys)
 
     def enter(self, line):
         """Type a line and send it. Enter comes a little later, or clients would take it for part of a paste."""
         self.press("-l", line)
-        self.wait_for(re.escape(line))
+        self.wait_for(re.escape(line.strip()))
         time.sleep(1)
         self.press("Enter")
 
