@@ -3,7 +3,6 @@
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -14,7 +13,7 @@ from bili_addon.store import conversations, database
 from bili_launcher.demo import stage, story
 from bili_launcher.demo.model import Storyteller
 from tests.proxy import BILI, Proxy
-from tests.reports.conftest import multiplied, talk
+from tests.reports.conftest import bili, multiplied, talk
 
 PAGE = "sessions?limit=40"  # as the dashboard polls it
 TIMED_LINE = """
@@ -37,10 +36,6 @@ def milliseconds(work, repeats, before=lambda: None):
         work()
         times.append(time.perf_counter() - started)
     return round(1000 * statistics.median(times), 1)
-
-
-def command(*words):
-    return subprocess.run([BILI, *words], capture_output=True, check=True)
 
 
 def run(report, options):
@@ -70,6 +65,6 @@ def run(report, options):
             report.figure(f"{name}, ms", milliseconds(lambda path=path: proxy.get(path), repeats))
         for words in (["--version"], ["status", "--line"], ["status"], ["sessions"], ["export", demo.id]):
             name = " ".join(word for word in words if word != demo.id)
-            report.figure(f"bili {name}, ms", milliseconds(lambda words=words: command(*words), repeats))
-        inside = json.loads(command("--", sys.executable, "-c", TIMED_LINE, BILI, str(repeats)).stdout)
+            report.figure(f"bili {name}, ms", milliseconds(lambda words=words: bili(*words), repeats))
+        inside = json.loads(bili("--", sys.executable, "-c", TIMED_LINE, BILI, str(repeats)).stdout)
         report.figure("bili status --line inside a launch, ms", round(1000 * statistics.median(inside), 1))

@@ -31,7 +31,8 @@ def on_a_terminal(*words):
 
 def test_a_folded_line_is_found_and_its_original_restored(stored):
     found = bili("search", "7f3a91c2")
-    assert f"m00004 result bash pytest -v\n  41: {story.DETAIL}" in found.stdout
+    assert "m00004 result bash pytest -v, " in found.stdout
+    assert f"\n  41: {story.DETAIL}\n" in found.stdout
     assert stored.long[:8] in found.stderr
     assert bili("show", "m00004").stdout == story.steps()[0].result
     assert bili("show", "m4", "--lines", "41", "--output", "-").stdout == story.DETAIL

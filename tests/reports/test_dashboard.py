@@ -1,6 +1,7 @@
 """The dashboard as a user meets it: addresses, search, the keyboard, narrow windows, trouble and the secret."""
 
 import http.server
+import json
 import signal
 import threading
 from urllib.error import HTTPError
@@ -77,6 +78,30 @@ def test_refs_lead_to_their_originals(stored, url, page):
         page.goto(f"{url}#session={stored.awkward}&ref={ref}")
         expect(page.locator("#reader h2")).to_have_text(ref)
         expect(page.locator("#reader img")).to_have_js_property("naturalWidth", 64)
+
+
+def test_a_hit_opens_at_its_match_however_deep_or_wrapped(home, page, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    deep = "😀 zebra " + "filler " * 20_000 + "quagga zebra " + "filler " * 20_000
+    wrapped = json.dumps({"output": "first\nsecond\nthe okapi 数据 line\nlast"})
+    with Proxy(home=home) as proxy:
+        talk(proxy, "Read the long line.", [deep, "\n".join(f"gnu number {number}" for number in range(400))])
+        talk(proxy, "Read the wrapped one.", [wrapped])
+        page.goto(address(proxy))
+        page.locator(".above a").click()
+        tab(page, "Search").click()
+        cases = {"quagga zebra": "Read the long line.", "okapi": "Read the wrapped one."}
+        for words, title in cases.items():
+            page.get_by_role("searchbox", name="Search").fill(words)
+            page.locator(".hit", has_text=words).filter(has_text=title).first.click()
+            expect(page.locator("#reader mark")).to_have_text(words)
+            expect(page.locator("#reader mark")).to_be_in_viewport()
+        page.get_by_role("searchbox", name="Search").fill("gnu")
+        expect(page.locator("#pane")).to_contain_text("the best 50 lines; more lines match")
+        page.get_by_role("button", name="Show more").click()
+        expect(page.locator(".hit").nth(50)).to_be_attached()
+        page.get_by_role("searchbox", name="When").fill("3 days ago")
+        expect(page.locator(".hit")).to_have_count(0)
 
 
 def test_back_reload_and_another_tab_keep_the_place(stored, url, page):

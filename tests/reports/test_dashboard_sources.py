@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.folding.rig import SMALL, WINDOW, Rig, bili, bulk
-from tests.mock import Call, Reply
+from tests.mock import Call, Reply, summarise
 from tests.mock.agents import AGENTS, Failure, Image
 from tests.proxy import Proxy
 from tests.reports.browser import address, conversation_of, poll, tab
@@ -167,3 +167,23 @@ def test_every_fold_leads_to_what_it_removed_and_what_it_put_in(page, proxy, sum
     if summarises:
         tab(page, "Summaries").click()
         expect(page.locator(".rows li").first).to_contain_text(f"call {call},")
+
+
+def test_a_hit_in_a_summary_of_summaries_is_marked_in_that_summary(page, proxy):
+    def summary(prompt):
+        reply = summarise(prompt)
+        for each in (arguments := reply.calls[0].parsed)["content"]:
+            each["summary"] += (
+                "\nSecond line.\nThe aardvark is mended." if each["startId"][0] == "b" else "Long. " * 150
+            )
+        return Reply(thinking=reply.thinking, calls=[Call("compress", arguments)])
+
+    with Rig("chat", proxy, {"window": WINDOW}) as rig:
+        rig.summary, rig.lines = summary, 200
+        while "aardvark" not in (rig.step() and rig.prompts[-1].text):
+            assert len(rig.prompts) < 300
+        page.goto(address(proxy, session=conversation_of(rig), tab="search", q="aardvark"))
+    page.locator(".hit").click()
+    expect(page.locator("#reader .facts")).to_contain_text("tier 2")
+    expect(page.locator("#reader pre:has(mark)")).to_contain_text("The aardvark is mended.")
+    expect(page.locator("#reader mark")).to_have_text("aardvark")

@@ -42,6 +42,7 @@ class Contents:
         self._db = db
         self.view = state.view
         self.originals = Originals(db, state.tip)
+        self.with_answer = Originals(db, state.tip, answered=True)  # the last answer has the ref that it will get
         self.last_answer = answers.load(db, conversation, state.tip)
         self._turns = state.meter.turns
 

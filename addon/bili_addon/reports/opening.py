@@ -59,7 +59,7 @@ def sources(contents: Contents, block: Summary | None) -> list[Summary]:
 
 def originals(contents: Contents, first: int, last: int, decoded: bool = False) -> Iterator[tuple[int, Passage]]:
     """The parts from one ref to another, each with its ref. `decoded` gives results in the form that search reads."""
-    for turn in contents.originals.turns(first, last):
+    for turn in contents.with_answer.turns(first, last):
         for part in turn.parts:
             if first <= part.ref <= last:
                 passage = passages.original(part, turn)

@@ -1,25 +1,27 @@
 """The endpoints that give a conversation's text: the request, summaries, folds, tasks, search and originals."""
 
-import re
 import sqlite3
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
 from bili_addon.fold.restore import restore
-from bili_addon.fold.search import search as find
-from bili_addon.fold.search import terms_of
+from bili_addon.fold.search import Hit, find
 from bili_addon.reports import cache, folds, opening, sent
 from bili_addon.reports.contents import Contents
 from bili_addon.reports.data import as_data
 from bili_addon.reports.passages import Passage
 from bili_addon.reports.selection import NotFound
+from bili_addon.reports.wording import counted
 from bili_addon.store import pins
 from bili_addon.store.conversations import Conversation
+from bili_addon.store.library import Library
 from bili_addon.web import figures
 from bili_addon.web.query import Query
 
-_HITS = 50
+_HITS, _MOST_HITS = 50, 1000
+_LEAD_IN = 24  # characters before a match, which tell it from others in its line
 _PAGE_LENGTH = 30_000  # characters
 _REMOVED_A_PAGE, _OPENING_LENGTH = 300, 200
 
@@ -69,18 +71,12 @@ def fold(db: sqlite3.Connection, conversation: Conversation, query: Query) -> An
 
 def search(db: sqlite3.Connection, conversation: Conversation, query: Query) -> Any:
     """The best matches in one conversation."""
-    hits = find(Contents(db, conversation.id).originals, query.text("q"), _HITS)
-    terms = re.compile(f"({'|'.join(map(re.escape, terms_of(query.text('q'))))})", re.IGNORECASE)
-    pieces = [terms.split(hit.text) for hit in hits]
-    return {
-        "hits": [as_data(h) | {"pieces": p, "match": "".join(p[1:-1])} for h, p in zip(hits, pieces, strict=True)],
-        "count": f"the best {len(hits)}",
-    }
+    return _found(Library.of_conversation(db, conversation.id), query)
 
 
 def search_project(db: sqlite3.Connection, query: Query) -> Any:
     """The best matches in all of a project's conversations."""
-    return {"hits": []}
+    return _found(Library.of_project(db, Path(query.text("project"))), query)
 
 
 def original(db: sqlite3.Connection, conversation: Conversation, query: Query) -> Any:
@@ -93,11 +89,35 @@ def original(db: sqlite3.Connection, conversation: Conversation, query: Query) -
 
 def show(db: sqlite3.Connection, conversation: Conversation, query: Query) -> Any:
     """A page of an original, as the model would be given it."""
-    originals = Contents(db, conversation.id).originals
+    originals = Contents(db, conversation.id).with_answer
     return restore(originals, query.text("ref"), length=_PAGE_LENGTH, page=query.number("page", 1))
 
 
+def _found(library: Library, query: Query) -> Any:
+    """The hits, with words that say whether they are all."""
+    limit = min(max(query.number("limit", _HITS), 1), _MOST_HITS)
+    found = find(library, query.text("q"), limit, query.text("when"))
+    count = counted(len(found.hits), "line")
+    if found.more:
+        count = f"the best {count}; more lines match"
+    if found.incomplete:
+        count += "; some conversations could not be indexed, and were not searched"
+    return {"hits": [*map(_marked, found.hits)], "count": count, "more": found.more and limit < _MOST_HITS}
+
+
+def _marked(hit: Hit) -> dict[str, Any]:
+    """A hit with its marks as texts, since JavaScript counts characters in another way.
+
+    Every second of its `pieces` is a matched word. `match` runs from the first of those to the last.
+    """
+    bounds = [0, *(bound for mark in hit.marks for bound in mark), len(hit.text)]
+    pieces = [hit.text[start:end] for start, end in pairwise(accumulate(bounds, max))]
+    lead_in = pieces[0][-_LEAD_IN:].lstrip("…") if hit.marks else ""
+    return {**as_data(hit), "pieces": pieces, "match": "".join(pieces[1:-1]), "lead": lead_in}
+
+
 def _applied(db: sqlite3.Connection, conversation: Conversation) -> dict[str, Any]:
+    """The call and time of the fold that applied each summary."""
     by_summary = folds.by_summary(db, conversation.id, cache.report(db, conversation.id).folds)
     return {ref: {"call": fold.call, "at": fold.at} for ref, fold in by_summary.items()}
 

@@ -6,8 +6,8 @@ import click
 
 from bili_addon.reports import families, pages, selection, sessions
 from bili_addon.reports.wording import counted
-from bili_addon.store import conversations, removal
-from bili_launcher import lanes
+from bili_addon.store import conversations
+from bili_launcher import deleting, lanes
 from bili_launcher.options import say
 from bili_launcher.reporting import json_option, print_json, print_page, project, store
 
@@ -59,7 +59,7 @@ def remove(ids: tuple[str, ...], yes: bool) -> None:
         if not click.confirm(f"Delete {counted(len(doomed), 'conversation')} for good?"):
             return
     with store() as db:
-        removal.remove(db, doomed)
+        deleting.delete(db, doomed)
         kept = [found.short_id for name in dict.fromkeys(orphans) if (found := conversations.get(db, name))]
     click.echo(f"Deleted {counted(len(doomed), 'conversation')}.")
     if kept:

@@ -71,7 +71,7 @@ function sessionHeading({ conversation, shortId, parent, project, ago }) {
   ];
 }
 
-function drawMain({ session, project, tab, q, page }) {
+function drawMain({ session, project, tab, q, when, limit, page }) {
   const tabs = project ? PROJECT_TABS : SESSION_TABS;
   const name = Object.hasOwn(tabs, tab) ? tab : Object.keys(tabs)[0];
   const { load, follows, draw: drawPane } = tabs[name];
@@ -80,7 +80,7 @@ function drawMain({ session, project, tab, q, page }) {
   const id = found?.conversation?.id;
   if (id && id !== session) return amend({ session: id }); // it was given by its start
   const progress = follows && JSON.stringify(project ? [polls] : [found?.conversation.seenAt, found?.totals]);
-  pane.want(found && `${project ?? id} ${name}`, `${progress} ${q} ${page}`, () => load({ id, project, q, page }));
+  pane.want(found && `${project ?? id} ${name}`, JSON.stringify([progress, q, when, limit, page]), () => load({ ...place(), id }));
 
   const reload = () => (pane.expire(), draw());
   show("heading", [found], () => found && (project ? projectHeading(found, project) : sessionHeading(found)));
@@ -131,9 +131,9 @@ function draw() {
 /** The place has changed: by a link, by Back, or by loading the page. */
 async function arrive() {
   if (place().secret) await takeSecret().then(poll);
-  const { session, project, tab, ref, fold, of, from, line, match } = place();
+  const { session, project, tab, ref, fold, of, from, line, match, lead } = place();
   const [before, main] = [arrived, JSON.stringify([session, project, tab])];
-  const opened = ref || fold ? JSON.stringify([ref, fold, of, from, line, match]) : "";
+  const opened = ref || fold ? JSON.stringify([ref, fold, of, from, line, match, lead]) : "";
   const stays = main === before.main;
   const returns = Boolean(history.state);
   if (!returns) remember(stays ? { y: scrollY, expanded: before.expanded } : { y: 0 });

@@ -21,10 +21,11 @@ const LABELS = {
 export const linked = (text) => text.split(REF).map((piece, index) => (index % 2 ? refLink(piece) : piece));
 
 /** Where in the text the hit's words are: `[start, end]`, or null if its line does not hold them. */
-export function locate(text, { line, match = "" }) {
+export function locate(text, { line, match = "", lead = "" }) {
   const lines = line ? text.split("\n", Number(line)) : [];
-  const column = lines.length === Number(line) ? lines.at(-1).indexOf(match) : -1;
-  if (column < 0) return null;
+  if (lines.length !== Number(line) || !lines.at(-1).includes(match)) return null;
+  const led = lines.at(-1).indexOf(lead + match);
+  const column = match && led >= 0 ? led + lead.length : lines.at(-1).indexOf(match);
   const start = lines.slice(0, -1).reduce((sum, each) => sum + each.length + 1, column);
   return [start, start + (match || lines.at(-1)).length];
 }

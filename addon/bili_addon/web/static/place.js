@@ -1,14 +1,15 @@
 // Where the user is. The address's fragment names what is shown; the history entry adds scroll and expanded passages.
 //
 //   session or project, tab        the main pane
-//   q, calls                       its query, and the chart's range
+//   q, when, limit; calls          a search's words, period and length; the chart's range
 //   ref or fold, of, from          the reader: what is open, of which conversation, and from where on
-//   line, match                    the match to mark in the reader
+//   line, match, lead              the words to mark in the reader, and those before them
 //   find, page                     the list of conversations
 
 import { el } from "./dom.js";
 
-export const CLOSED = { ref: "", fold: "", of: "", from: "", line: "", match: "" };
+export const CLOSED = { ref: "", fold: "", of: "", from: "", line: "", match: "", lead: "" };
+const NO_SEARCH = { q: "", when: "", limit: "" };
 
 export const place = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
@@ -17,13 +18,13 @@ export function link(changes) {
   return `#${new URLSearchParams(Object.entries({ ...place(), ...changes }).filter(([, value]) => value))}`;
 }
 
-export const toTab = (tab) => link({ ...CLOSED, tab, q: "" });
-export const toProject = (project) => link({ ...CLOSED, project, session: "", tab: "", q: "", page: "" });
+export const toTab = (tab) => link({ ...CLOSED, ...NO_SEARCH, tab });
+export const toProject = (project) => link({ ...CLOSED, ...NO_SEARCH, project, session: "", tab: "", page: "" });
 export const toSource = (source) => link({ ...CLOSED, of: place().of, ...source });
 
 export function toSession(session, tab = place().tab) {
   const { project, page } = place();
-  return link({ ...CLOSED, session, project: "", q: "", tab: project ? "" : tab, page: project ? "" : page });
+  return link({ ...CLOSED, ...NO_SEARCH, session, project: "", tab: project ? "" : tab, page: project ? "" : page });
 }
 
 export const refLink = (ref) => el("a.ref", { href: toSource({ ref }) }, ref);
