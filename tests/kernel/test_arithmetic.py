@@ -107,7 +107,8 @@ def test_estimates_are_anchored_on_reports_and_learn_their_ratio():
 
 def test_an_answer_with_no_room_is_cut_rather_than_refused():
     conversation = Conversation().work(3)
-    archive = SimpleNamespace(turns=lambda *_: iter(conversation))
+    originals = SimpleNamespace(turns=lambda *_: iter(conversation))
+    archive = SimpleNamespace(line=lambda _: (originals, ""))
     given = tools.ToolInput(conversation, conversation.view, conversation.limits, None, archive, 0, None)
     answer, _ = tools.answer("decompress", Part(Kind.CALL, arguments={"blockId": "m3"}), given)
     assert (answer.text[:8], "no room" in answer.text, answer.nbytes < 1000) == ("output 1", True, True)

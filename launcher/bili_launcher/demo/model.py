@@ -50,7 +50,7 @@ class Storyteller:
         self._summarised = len(done)
         checkpoint = (
             f"Task: {story.TASK}\nDone: {len(done) - 1} modules, each verified by its own tests.\n"
-            "Failed attempts: none.\nResume with: the next module that still uses floats."
+            "Failed attempts: none.\nRemaining: every module that still uses floats."
         )
         return _call(f"toolu_summary_{self._taken}", "compress", {"content": content, "checkpoint": checkpoint})
 
