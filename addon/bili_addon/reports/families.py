@@ -2,15 +2,14 @@
 
 import sqlite3
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from bili_addon.paths import project_of
 from bili_addon.store.codec import storable
 
 
-@dataclass(frozen=True)
-class Family:
+class Family(NamedTuple):
     """A main conversation and its sub-agents at any depth, newest first. All are ids."""
 
     main: str
@@ -26,8 +25,8 @@ def every(db: sqlite3.Connection, project: Path | None = None, words: str = "") 
     cursor.row_factory = None
     parents = dict(cursor.execute("SELECT id, parent FROM conversations ORDER BY seen_at DESC"))
     sub_agents: dict[str, list[str]] = defaultdict(list)
-    for name in parents:
-        main = _main_of(name, parents)
+    for name, parent in parents.items():
+        main = _main_of(name, parents) if parent else name
         sub_agents[main] += [name] if name != main else []
     found = [Family(main, others) for main, others in sub_agents.items()]
     if project:

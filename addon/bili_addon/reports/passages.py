@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from bili_addon.fold import tasks
-from bili_addon.fold.history import Kind, Media, Part, Speaker, Turn, label
+from bili_addon.fold.history import Kind, Media, Part, Turn, label
 from bili_addon.fold.view import Holds, Round, Section, TurnPatch, View
 from bili_addon.wire import WIRES
 
@@ -21,12 +21,6 @@ _SECTION_KINDS = {
     Holds.REPLY: Kind.PROSE.value,
     Holds.POINTER: STUB,
     Holds.NOTE: NOTICE,
-}
-_SPEAKER_KINDS = {
-    Speaker.USER: Kind.SAID.value,
-    Speaker.NAMED: "named speaker",
-    Speaker.UNSURE: "unknown speaker",
-    None: "relayed",  # a tool's output or another agent's notice, in the user's role
 }
 _MODELS_KINDS = (Kind.THINKING, Kind.PROSE, Kind.CALL)
 
@@ -54,10 +48,7 @@ def rebuilt(view: View, turns: Mapping[int, Turn]) -> Iterator[Passage]:
 
 def original(part: Part, turn: Turn) -> Passage:
     """A part as the client sent it. Only what the user typed is labelled as theirs."""
-    kind = part.kind.value
-    if part.kind is Kind.SAID:
-        speakers = (each.speaker for each in turn.utterances if each.part is part and not each.in_result)
-        kind = _SPEAKER_KINDS[next(speakers, None)]
+    kind = turn.kind_of(part)
     return Passage(kind, label(part.ref), part.content, part.tool or part.name, part.failed, part.media)
 
 

@@ -88,7 +88,7 @@ async def _answer(report: Report, request: web.Request) -> web.Response:
     """Run a report in a thread. Its failures are worded as the terminal words them."""
     query = Query({**request.query, **request.match_info})
     try:
-        return _json(await in_thread(lambda db: json.dumps(as_data(report(db, query)), separators=(",", ":"))))
+        return _json(await in_thread(lambda db: json.dumps(report(db, query), default=as_data, separators=(",", ":"))))
     except (BadQuery, NotFound, Refused) as error:
         return error_reply(_STATUSES.get(type(error), 404), str(error).replace("search_context", "a search"))
     except StoreError as error:

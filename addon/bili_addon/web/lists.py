@@ -1,8 +1,11 @@
 """What the dashboard polls: a page of conversations, one conversation's heading, and a project's."""
 
 import sqlite3
+import threading
 from pathlib import Path
 from typing import Any
+
+from cachetools import TTLCache
 
 from bili_addon.paths import project_of
 from bili_addon.reports import families, sessions
@@ -18,25 +21,26 @@ from bili_addon.web.query import Query
 
 LISTED = 200
 _SUB_AGENTS_LISTED = 3
+_PAGES_KEPT, _SECONDS_KEPT = 8, 20  # a page says how long ago things were, so it also ages while nothing happens
+# Changes with every call, import and deletion.
+_REVISION = "SELECT (SELECT max(id) FROM calls), (SELECT max(id) FROM states), (SELECT count(*) FROM conversations)"
 
 
 class Lists:
-    """The cost of each answer follows the size of its page, and not of the store."""
+    """Only one page of conversations is ever read, and only when the store has changed."""
 
     def __init__(self) -> None:
         self._totals = RunningTotals()
+        self._pages: TTLCache[tuple[object, ...], Any] = TTLCache(_PAGES_KEPT, _SECONDS_KEPT)
+        self._lock = threading.Lock()
 
     def sessions(self, db: sqlite3.Connection, query: Query) -> Any:
         """A page of main conversations, each followed by its newest sub-agents, and the sums of all."""
-        overall = self._totals.overall(db)
-        project = Path(query["project"]) if query.text("project") else None
-        found = families.every(db, project, query.text("find"))
-        first = query.number("from")
-        listed = []
-        for family in found[first : first + query.number("limit", LISTED)]:
-            entries = self._entries(db, [family.main, *family.sub_agents[:_SUB_AGENTS_LISTED]])
-            listed += [entry | {"main": family.main, "subAgentCount": len(family.sub_agents)} for entry in entries]
-        return {"totals": overall, "count": len(found), "sessions": listed}
+        key = (*db.execute(_REVISION).fetchone(), *query.items())
+        with self._lock:
+            if (page := self._pages.get(key)) is None:
+                page = self._pages[key] = self._page(db, query)
+            return page
 
     def project(self, db: sqlite3.Connection, query: Query) -> Any:
         """A project's sums, with its sub-agents', and the rules that are pinned in it."""
@@ -52,6 +56,17 @@ class Lists:
             "figures": figures.of_totals(sums),
             "pins": pins.holding_in(db, root),
         }
+
+    def _page(self, db: sqlite3.Connection, query: Query) -> Any:
+        overall = self._totals.overall(db)
+        project = Path(query["project"]) if query.text("project") else None
+        found = families.every(db, project, query.text("find"))
+        first = query.number("from")
+        listed = []
+        for family in found[first : first + query.number("limit", LISTED)]:
+            entries = self._entries(db, [family.main, *family.sub_agents[:_SUB_AGENTS_LISTED]])
+            listed += [entry | {"main": family.main, "subAgentCount": len(family.sub_agents)} for entry in entries]
+        return {"totals": as_data(overall), "count": len(found), "sessions": listed}
 
     def _entries(self, db: sqlite3.Connection, ids: list[str]) -> list[dict[str, Any]]:
         found = filter(None, (conversations.get(db, name) for name in ids))
