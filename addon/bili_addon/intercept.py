@@ -16,7 +16,7 @@ DAY_SECONDS = 24 * 60 * 60
 
 
 class Intercept:
-    """Our own proxy process passes its service in. Under mitmdump or mitmweb the addon starts one."""
+    """mitmproxy's hooks. Our own process passes its service in; under mitmdump or mitmweb the addon starts one."""
 
     service: Service
 
@@ -26,6 +26,7 @@ class Intercept:
             self.service = service
 
     async def running(self) -> None:
+        """Set the options that relaying needs, and start the service if it is ours to start."""
         # One HTTP/2 client connection would get only five relay connections at a time.
         ctx.options.http2 = False
         ctx.options.connection_strategy = "lazy"
@@ -37,6 +38,7 @@ class Intercept:
             ctx.options.ssl_verify_upstream_trusted_ca = str(self.service.roots)
 
     async def done(self) -> None:
+        """Close the service if it is ours."""
         if self._standalone:
             await self.service.close()
 
@@ -49,6 +51,7 @@ class Intercept:
         return self.service.callers.at(client, client.peername, client.sockname)
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
+        """Decrypt a connection to a model host, and leave any other unread."""
         assert data.context.server.address
         host = data.context.server.address[0]
         # gRPC offers only HTTP/2, which we do not speak.
@@ -59,10 +62,15 @@ class Intercept:
         data.context.client.sni = data.context.client.sni or host
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
+        """Tell the user of a program that does not trust our CA."""
         if "does not trust" in (data.conn.error or ""):
-            self.service.activity.warn(f"a program did not trust bili's certificate for {data.conn.sni}")
+            remedy = (
+                "" if self.service.lane.client else "; `bili cert` names the CA, which changes with the model hosts"
+            )
+            self.service.activity.warn(f"a program did not trust bili's certificate for {data.conn.sni}{remedy}")
 
     async def requestheaders(self, flow: http.HTTPFlow) -> None:
+        """Decide a request's fate: refused, handed to the relay as a model call, or streamed on as it is."""
         request, service = flow.request, self.service
         try:
             service.guard.check(request.host, request.port, request.path)
@@ -80,31 +88,38 @@ class Intercept:
             flows.send_on(flow, service.routes)
 
     def request(self, flow: http.HTTPFlow) -> None:
+        """Tell the relay that a model call's body is complete."""
         if isinstance(flow.request.stream, Ticket):
             flow.request.stream.complete()
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
+        """Stream every reply."""
         assert flow.response
         flow.response.stream = True
 
     def error(self, flow: http.HTTPFlow) -> None:
+        """Drop the flow's ticket, and pass a failure to reach a local port on as a closed connection."""
         self.service.tickets.cancel(flow.id)
         # The agent's shell comes through us too, and `curl localhost:3000` must still fail when nothing listens there.
         if flow.killable and not flow.response and is_loopback(flow.request.host):
             flow.kill()  # type: ignore[no-untyped-call]
 
     def websocket_message(self, flow: http.HTTPFlow) -> None:
+        """Forget all but the newest message."""
         # mitmproxy keeps every message until the connection ends, and a dev server's socket can last for days.
         assert flow.websocket
         del flow.websocket.messages[:-1]
 
     def tcp_message(self, flow: tcp.TCPFlow) -> None:
+        """Forget all but the newest message."""
         del flow.messages[:-1]
 
     def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
+        """Sign in to the user's own proxy."""
         flows.sign_in_to_proxy(flow, self.service.routes)
 
     async def server_connect(self, data: ServerConnectionHookData) -> None:
+        """Check a destination again once its name has been resolved."""
         assert data.server.address
         if data.server.address == self.service.tickets.address:
             return

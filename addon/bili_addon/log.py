@@ -39,6 +39,7 @@ class _SharedFile(logging.Handler):
         self._crash_descriptor: int | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Append one line, and rotate the file if it is full."""
         # The terminal belongs to the launched client, so a line that cannot be written is dropped in silence.
         with suppress(Exception):
             line = f"{self.format(record)}\n".encode(errors="backslashreplace")
@@ -67,6 +68,7 @@ class _SharedFile(logging.Handler):
             return os.open(name, flags, 0o600)
 
     def _rotate(self, descriptor: int) -> None:
+        """Move the full file aside, replacing the one before."""
         if sys.platform != "win32":
             import fcntl
 

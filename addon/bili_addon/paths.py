@@ -11,35 +11,43 @@ def _root(variable: str, fallback: str) -> Path:
 
 
 def config_dir() -> Path:
+    """The folder of the configuration file and the user's packs."""
     return _root("XDG_CONFIG_HOME", ".config")
 
 
 def data_dir() -> Path:
+    """The folder of what must last: the store, the CA and the secret."""
     return _root("XDG_DATA_HOME", ".local/share")
 
 
 def state_dir() -> Path:
+    """The folder of the log and of the records of running lanes."""
     return _root("XDG_STATE_HOME", ".local/state")
 
 
 def config_file() -> Path:
+    """The configuration file, which need not exist."""
     chosen = os.environ.get("BILI_CONFIG_FILE")
     return Path(chosen).expanduser() if chosen else config_dir() / "billion-context.json"
 
 
 def ca_dir() -> Path:
+    """The folder of the CAs and trust bundles."""
     return data_dir() / "ca"
 
 
 def store_file() -> Path:
+    """The SQLite store."""
     return data_dir() / "bili.db"
 
 
 def secret_file() -> Path:
+    """The install's secret."""
     return data_dir() / "secret"
 
 
 def log_file() -> Path:
+    """The log, unless `logFile` names another."""
     return state_dir() / "bili.log"
 
 

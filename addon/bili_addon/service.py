@@ -25,6 +25,8 @@ from bili_certs.bundle import trust_bundle
 
 
 class Service:
+    """Holds the pipeline, and the way out to providers. Intercepted and `/bili/` calls both end in `serve`."""
+
     def __init__(self, config: Config, lane: Lane, hosts: frozenset[str] | None = None) -> None:
         self.config = config
         self.lane = lane
@@ -43,27 +45,35 @@ class Service:
         self.tickets = Tickets(self.serve)
 
     async def start(self) -> None:
+        """Start the pipeline, and the relay for intercepted calls."""
         await self.pipeline.start()
         await self.tickets.start()
         self.guard.own_ports.add(self.tickets.address[1])
 
     async def close(self) -> None:
+        """Stop taking calls, then write what is left to the store."""
         await self.tickets.close()
         await self.pipeline.close()
         await self.upstream.close()
 
     def decrypts(self, host: str) -> bool:
+        """Whether TLS connections to this host are decrypted."""
         return self.config.mitm.enabled and covers(self.hosts, host)
 
     def is_model_path(self, url: str, intercepted: bool) -> bool:
+        """Whether a POST to this URL would be a model call."""
         return classify.wire_at(self.config, url, intercepted) is not None
 
     def decline_websocket(self) -> str:
-        """A socket carries only what is new, so there would be nothing to fold. On 426, clients fall back at once."""
+        """Count a declined WebSocket, and give the text for its 426, on which clients fall back to HTTP at once.
+
+        A WebSocket carries only the new messages, so there would be nothing to fold.
+        """
         self.activity.declined_websockets += 1
         return "WebSocket is not offered here; use HTTP"
 
     async def serve(self, call: Call, request: web.BaseRequest) -> web.StreamResponse:
+        """Count a call and run it through the pipeline. A provider that cannot be reached gives an error reply."""
         if classify.wire_of(self.config, call):
             self.activity.model_calls += 1
         else:

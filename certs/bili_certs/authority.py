@@ -11,6 +11,8 @@ from bili_certs.files import create_once
 
 @dataclass(frozen=True)
 class Authority:
+    """A CA's folder."""
+
     folder: Path
 
     @property
@@ -20,6 +22,7 @@ class Authority:
 
     @property
     def certificate(self) -> Path:
+        """The certificate alone, for clients to trust."""
         return self.folder / "root-ca.pem"
 
 

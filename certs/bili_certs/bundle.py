@@ -36,6 +36,7 @@ def trust_bundle(ca_folder: Path, *also: Path) -> Path:
 
 
 def _sources(also: tuple[Path, ...]) -> Iterator[bytes]:
+    """The text of every file of roots that can be read."""
     named = [os.environ.get(variable) for variable in TRUST_VARIABLES]
     files = [certifi.where(), ssl.get_default_verify_paths().openssl_cafile, *SYSTEM_BUNDLES, *named, *also]
     for folder in filter(None, os.environ.get("SSL_CERT_DIR", "").split(os.pathsep)):

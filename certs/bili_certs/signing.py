@@ -47,6 +47,7 @@ def new_authority(hosts: Iterable[str]) -> bytes:
 
 
 def _constraints(hosts: Iterable[str]) -> x509.NameConstraints:
+    """Constraints that permit these hosts, with their subdomains, and nothing else."""
     names: list[x509.GeneralName] = []
     addresses: list[x509.GeneralName] = []
     for host in hosts:

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from bili_addon import dialects
+from bili_addon.accounting.spend_limit import FINISHING, REFUSING
 from bili_addon.activity import SIDE_REQUEST
 from bili_addon.lane import Lane
 from bili_addon.reports.wording import counted, one_line, printable
@@ -54,6 +55,7 @@ def _figures(lane: Lane, stats: Stats, ending: Ending) -> Iterator[Text]:
 
 
 def _nothing_seen(lane: Lane, stats: Stats) -> Iterator[Text]:
+    """That no model call came, and the likely reasons."""
     yield Text(f"no model call was seen from {lane.client}, so nothing was folded", "yellow")
     if hosts := stats["blindTunnels"]:
         yield Text(f"tunnelled unread: {_listed(hosts)}; if the model is at one of these, add --mitm-domain HOST")
@@ -73,7 +75,11 @@ def _troubles(stats: Stats, ending: Ending) -> Iterator[Text]:
     for reason, count in islice(passes.items(), SHOWN):
         yield Text(f"{counted(count, 'call')} passed through unfolded: {one_line(reason)}", "yellow")
     fallbacks = [each["fallback"] for each in stats.get("sessions", ()) if each.get("fallback")]
-    for remark in islice(dict.fromkeys([*fallbacks, *stats["warnings"]]), SHOWN):
+    about_spending = (REFUSING, FINISHING)
+    others = dict.fromkeys(remark for remark in (*fallbacks, *stats["warnings"]) if remark not in about_spending)
+    # Why the launch stopped comes last, beside the command that resumes it, and is never crowded out.
+    stopped = [remark for remark in about_spending if remark in stats["warnings"]][:1]
+    for remark in (*islice(others, SHOWN), *stopped):
         yield Text(one_line(remark), "yellow")
 
 
@@ -98,6 +104,7 @@ def _way_back(lane: Lane, stats: Stats, launch_words: Sequence[str]) -> Iterator
 
 
 def _still_serving(lane: Lane, ending: Ending) -> Iterator[Text]:
+    """That the lane goes on, and for whom."""
     if ending.survivors:
         names = _listed(name if count == 1 else f"{name} ×{count}" for name, count in Counter(ending.survivors).items())
         yield Text(

@@ -48,6 +48,7 @@ class Keeper:
             self._listener.start()
 
     def _listen(self) -> None:
+        """Read the keeper's reports up to its ending, and tell the user of any failure at once."""
         assert self._process.stdout
         for line in self._process.stdout:
             if not line.startswith(b"{"):

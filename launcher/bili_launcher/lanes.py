@@ -82,7 +82,7 @@ def runs(process: psutil.Process, module: str) -> bool:
 
 
 def instances() -> list[Instance]:
-    """Those that are running now, by port."""
+    """The lanes and daemons that are running now, by port."""
     found = []
     for file in _folder("instances").glob("*.json"):
         with suppress(OSError, ValueError, TypeError):
@@ -153,7 +153,7 @@ def _folder(name: str) -> Path:
 
 
 def _write(file: Path, text: str) -> None:
-    """These records are a convenience, so a full or read-only disk does not stop a launch."""
+    """Replace a record, if that can be done. A full or read-only disk must not stop a launch."""
     with suppress(OSError):
         draft = paths.private_dir(file.parent) / f"{os.getpid()}.draft"
         draft.touch(mode=0o600)

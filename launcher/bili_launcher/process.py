@@ -27,6 +27,8 @@ SPECIAL_TO_CMD = re.compile(r'["%^&|<>!\r\n]')
 
 
 class CannotRun(click.ClickException):
+    """A client that cannot be started, with the status that a shell would give."""
+
     def __init__(self, message: str, exit_code: int) -> None:
         super().__init__(message)
         self.exit_code = exit_code  # type: ignore[misc]
@@ -46,7 +48,7 @@ def find_program(name: str, path: str | None = None, near: Iterable[str] = ()) -
 
 
 def command_line(program: str, arguments: list[str]) -> list[str]:
-    """Windows runs a .cmd file through cmd.exe, which rewrites arguments. So npm's shims are stepped over."""
+    """The command that runs a program. It steps over npm's .cmd shims, since cmd.exe would rewrite the arguments."""
     if not program.lower().endswith((".cmd", ".bat")):
         return [program, *arguments]
     if shim := NPM_SHIM_TARGET.search(Path(program).read_text("utf-8", errors="replace")):
@@ -94,11 +96,12 @@ def exit_like(status: int) -> NoReturn:
 
 
 def _end_with_parent() -> None:
-    """A killed launcher takes its proxy along, and the client would be left calling a dead port."""
+    """Have Linux end the client if the launcher is killed: whoever kills `bili-launch` means to kill the client."""
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def _has_the_terminal() -> bool:
+    """Whether we are in a terminal's foreground, where the keyboard signals the client too."""
     if sys.platform == "win32":
         return True
     try:

@@ -18,14 +18,17 @@ SUFFIX = ".cmd" if sys.platform == "win32" else ""
 
 
 def folder() -> Path:
+    """Where the shims are."""
     return paths.data_dir() / "bin"
 
 
 def installed() -> list[str]:
+    """The clients that have a shim."""
     return sorted(file.name.removesuffix(SUFFIX) for file in folder().glob("*"))
 
 
 def path_without_shims() -> str:
+    """PATH as it finds the clients themselves."""
     entries = os.environ.get("PATH", os.defpath).split(os.pathsep)
     return os.pathsep.join(entry for entry in entries if not _is_shim_folder(entry))
 
@@ -56,7 +59,8 @@ def remove(client: str) -> None:
         if startup.exists() and (block := BLOCK.search(text := startup.read_bytes())):
             before, after = text[: block.start()], text[block.end() :]
             # The block began with a newline of its own, which lines added since may now depend on.
-            rest = before + (b"\n" if before and after and not before.endswith(b"\n") else b"") + after
+            needs_newline = before and after and not before.endswith(b"\n")
+            rest = before + b"\n" + after if needs_newline else before + after
             if rest or MADE_BY_US not in block[0]:
                 startup.write_bytes(rest)
             else:
@@ -71,6 +75,7 @@ def _is_shim_folder(entry: str) -> bool:
 
 
 def _script(client: str) -> str:
+    """The text of a client's shim."""
     if sys.platform == "win32":
         return f"@{subprocess.list2cmdline([*BILI, '--', client])} %*\n"
     return f"""#!/bin/sh
@@ -83,6 +88,7 @@ exec {shlex.quote(client)} "$@"
 
 
 def _startup_files() -> dict[str, Path]:
+    """The start-up file of each shell that we know."""
     home = Path.home()
     return {
         "bash": home / (".bash_profile" if sys.platform == "darwin" else ".bashrc"),

@@ -75,6 +75,7 @@ class Supervisor:
         self._process.stdin.close()
 
     def _watch(self) -> None:
+        """Restart the proxy each time that it dies, until it is dismissed or cannot start."""
         failed_starts, wait = 0, FIRST_WAIT_SECONDS
         try:
             while True:

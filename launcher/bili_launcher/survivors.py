@@ -33,6 +33,7 @@ def names(processes: list[psutil.Process]) -> list[str]:
 
 
 def _find(run: str, port: int) -> list[psutil.Process]:
+    """The processes that use the lane now."""
     found: list[psutil.Process] = []
     seen: set[int] = set()
     # A daemon that is detaching may fork and exit while we look, so new pids are looked at until there are none.
@@ -46,7 +47,7 @@ def _find(run: str, port: int) -> list[psutil.Process]:
 
 
 def _uses_the_lane(process: psutil.Process, run: str, port: int) -> bool:
-    """A process is known by its environment, which unlike its parent is still the same after it has detached."""
+    """Whether its environment leads to the lane. Unlike its parent, that stays the same when a process detaches."""
     variables = process.environ()
     if RUN_VARIABLE in variables:
         return variables[RUN_VARIABLE] == run

@@ -4,7 +4,6 @@ import itertools
 import json
 import re
 import sysconfig
-import time
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -68,8 +67,7 @@ class Terminal(ExitStack):
     def start(self, command):
         """Start the client's UI, and wait until it takes input."""
         self.run(command)
-        self.screen.wait_for(READY[self.client.name])
-        time.sleep(2)  # Keys that come while it is still drawing are lost.
+        self.screen.wait_until_ready(READY[self.client.name])
 
     def say(self, words, *replies):
         """Send a message and wait to see the last of its replies. Returns the requests that they answered."""

@@ -22,7 +22,7 @@ ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 
 
 class Listener:
-    """Requests for our own paths go to aiohttp, tunnels are carried here, and only the rest costs mitmproxy's time."""
+    """Gives requests for our own paths to aiohttp, carries tunnels itself, and leaves only the rest to mitmproxy."""
 
     def __init__(self, service: Service, access: Access, mitm: Mitm, site: Callable[[], asyncio.Protocol]) -> None:
         self._service = service
@@ -31,6 +31,7 @@ class Listener:
         self._site = site
 
     def accept(self) -> asyncio.Protocol:
+        """The protocol for a new connection."""
         return _Doorway(self._protocol_for)
 
     def _protocol_for(self, head: bytes) -> asyncio.Protocol:
@@ -39,6 +40,7 @@ class Listener:
         return asyncio.StreamReaderProtocol(asyncio.StreamReader(READ_BYTES), self._serve_as_proxy)
 
     async def _serve_as_proxy(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Serve a connection that uses the port as an HTTP proxy, if its caller may."""
         client = End(reader, writer)
         try:
             head = await reader.readuntil(b"\r\n\r\n")
@@ -60,6 +62,7 @@ class Listener:
             writer.close()
 
     async def _connect(self, client: End, host: str, port: int) -> None:
+        """Open a tunnel: into mitmproxy for a model host or for plain HTTP, and otherwise unread to its host."""
         service = self._service
         if service.decrypts(host):
             client.writer.write(ESTABLISHED)
@@ -121,6 +124,7 @@ class _Doorway(asyncio.Protocol):
 
 
 def _refuse(client: End, status: int, reason: str) -> None:
+    """Answer a proxy request with an error."""
     body = f"bili: {reason}\n".encode()
     challenge = 'Proxy-Authenticate: Basic realm="bili"\r\n' if status == 407 else ""
     head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n{challenge}Content-Length: {len(body)}\r\n"

@@ -16,6 +16,8 @@ from bili_addon.transport.tunnel import End
 
 
 class Mitm:
+    """A mitmproxy with no port of its own."""
+
     def __init__(self, addon: object, ca_folder: Path) -> None:
         self._master = Master(options.Options(confdir=str(ca_folder), mode=[]))
         self._master.addons.add(proxyserver.Proxyserver(), next_layer.NextLayer(), tlsconfig.TlsConfig(), addon)  # type: ignore[no-untyped-call]

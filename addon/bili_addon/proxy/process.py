@@ -51,6 +51,7 @@ def serve(
 async def _serve(
     config: Config, lane: Lane, listening: socket.socket, hosts: frozenset[str], tether: Tether | None
 ) -> None:
+    """Start the parts, serve, and close them in the opposite order."""
     loop = asyncio.get_running_loop()
     # Each mitmproxy hook is a task. Started eagerly, one that does not wait costs no turn of the loop.
     loop.set_task_factory(asyncio.eager_task_factory)

@@ -20,6 +20,7 @@ USAGE = "put the provider's whole URL after /bili/, as in /bili/https://api.open
 
 
 def application(service: Service, access: Access) -> web.Application:
+    """The routes of both kinds, behind the access rules."""
     app = web.Application(middlewares=[access.middleware])
     app.router.add_route("*", "/bili/{url:.*}", partial(_forward, service))
     endpoints.mount(app, service)
@@ -27,6 +28,7 @@ def application(service: Service, access: Access) -> web.Application:
 
 
 async def _forward(service: Service, request: web.Request) -> web.StreamResponse:
+    """Serve `/bili/<URL>` as a call to that URL."""
     target = PREFIXED.fullmatch(request.raw_path)
     url = f"{target['scheme']}://{target['rest']}" if target else ""
     if not target or not _has_host(url):

@@ -16,6 +16,7 @@ def canonical(host: str) -> str:
 
 
 def covers(names: Iterable[str], host: str) -> bool:
+    """Whether the host is one of these names, or a subdomain of one."""
     host = canonical(host)
     return any(host == name or host.endswith(f".{name}") for name in names)
 
@@ -33,6 +34,7 @@ def address_of(host: str) -> Address | None:
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a name or an address means this machine's loopback."""
     address = address_of(host)
     return address.is_loopback if address else covers(["localhost"], host)
 
@@ -46,4 +48,5 @@ def is_private(url: str) -> bool:
 
 
 def authority(host: str, port: int) -> str:
+    """`host:port` as it is written in a URL."""
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -6,18 +6,19 @@ from bili_addon.transport.limits import MAX_BODY_BYTES
 
 
 class Body:
-    """Pieces are copied in as they come and the whole is handed over with no copy, so a long history is held once."""
+    """Collects a body up to the size limit, and hands it over with no copy, so that a long history is held once."""
 
     def __init__(self, declared_size: int) -> None:
         self._buffer = io.BytesIO()
         self.too_large = declared_size > MAX_BODY_BYTES
 
     def add(self, piece: bytes) -> None:
+        """Take the next piece, unless that would pass the limit."""
         self.too_large = self.too_large or self._buffer.tell() + len(piece) > MAX_BODY_BYTES
         if not self.too_large:
             self._buffer.write(piece)
 
     def take(self) -> bytes | None:
-        """None if it is too large."""
+        """The whole body, or None if it is too large."""
         buffer, self._buffer = self._buffer, io.BytesIO()
         return None if self.too_large else buffer.getvalue()

@@ -17,7 +17,7 @@ _HOP_BY_HOP = frozenset(
 
 @dataclass(frozen=True)
 class Call:
-    """The URL is exact, and the body still has its content encoding."""
+    """One request. The URL is exactly the client's, and the body still has its content encoding."""
 
     method: str
     url: str
@@ -34,6 +34,7 @@ class Call:
 
     @property
     def content_encoding(self) -> str:
+        """The body's encoding in lower case, or "" for none."""
         name = self.headers.get("Content-Encoding", "").strip().lower()
         return "" if name == "identity" else name
 
@@ -44,5 +45,6 @@ def call_headers(fields: Iterable[tuple[str, str]]) -> CIMultiDict[str]:
 
 
 def end_to_end(headers: CIMultiDict[str] | CIMultiDictProxy[str], *also: str) -> CIMultiDict[str]:
+    """The headers that a proxy passes on, less those in `also`."""
     dropped = _HOP_BY_HOP.union(also, (name.strip() for name in headers.get("Connection", "").lower().split(",")))
     return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in dropped)

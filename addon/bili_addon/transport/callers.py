@@ -111,6 +111,7 @@ class Caller:
         return asyncio.create_task(self._find_folder())
 
     async def _find_pid(self) -> int | None:
+        """The calling process. A search of all processes runs in a thread, so that other streams go on."""
         if self._socket:
             return peers.recent_holder(self._socket) or await asyncio.to_thread(peers.find_holder, self._socket)
         if self._is_local:
@@ -135,7 +136,7 @@ def _started_by_launch(run: str, uid: int, pid: int | None) -> bool:
 
 
 def _is_of_launch(process: psutil.Process, run: str) -> bool:
-    """Anybody can set a variable, so it counts only in a process of the owner's."""
+    """Whether a process is in this launch. Anybody can set a variable, so only the owner's processes count."""
     with suppress(psutil.Error):
         return process.uids().real == os.getuid() and process.environ().get(RUN_VARIABLE) == run
     return False

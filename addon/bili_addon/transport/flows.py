@@ -13,6 +13,7 @@ from bili_addon.transport.tickets import Tickets
 
 
 def answer(flow: http.HTTPFlow, status: int, message: str) -> None:
+    """Reply with an error of our own."""
     flow.response = http.Response.make(status, error_body(message), {"Content-Type": "application/json"})
 
 
@@ -59,5 +60,6 @@ def _go_via(flow: http.HTTPFlow, via: ServerSpec | None) -> None:
 
 
 def url_of(request: http.Request) -> str:
+    """The request's whole URL, with no default port."""
     host = authority(request.host, request.port).removesuffix(f":{DEFAULT_PORTS[request.scheme]}")
     return f"{request.scheme}://{host}{request.path}"

@@ -16,14 +16,17 @@ type AddressInfo = tuple[int, int, int, str, tuple[Any, ...]]
 
 
 class Forbidden(OSError):
-    """An OSError, so that code which tries one address after another treats it as a failed connection."""
+    """A refused destination. As an OSError, it counts as a failed connection where addresses are tried in turn."""
 
 
 class Guard:
+    """Keeps requests away from metadata services, and from the proxy itself at `own_ports`."""
+
     def __init__(self) -> None:
         self.own_ports: set[int] = set()
 
     def check(self, host: str, port: int, path: str = "") -> None:
+        """Raise `Forbidden` if this destination is refused. A name is judged as it is, with no lookup."""
         address = address_of(host)
         if (address and address.is_link_local) or str(address or canonical(host)) in METADATA_HOSTS:
             raise Forbidden(f"{host} is a link-local or metadata address, which bili does not forward to")
@@ -48,7 +51,7 @@ class Guard:
 
 
 def _is_this_machine(address: Address) -> bool:
-    """Only an address of ours can be bound, and binding sends nothing."""
+    """Whether the address is this machine's own. Only those can be bound, and binding sends nothing."""
     family = socket.AF_INET if isinstance(address, ipaddress.IPv4Address) else socket.AF_INET6
     try:
         with socket.socket(family) as probe:

@@ -32,6 +32,8 @@ _recent_callers: deque[int] = deque(maxlen=8)
 
 
 class Socket(NamedTuple):
+    """A socket as the kernel knows it."""
+
     uid: int
     inode: int
 
@@ -93,6 +95,7 @@ def _remembered(pid: int | None) -> int | None:
 
 
 def _holds(pid: int, held: Socket) -> bool:
+    """Whether this process has the socket open. False if we may not look."""
     folder, link = f"/proc/{pid}/fd", f"socket:[{held.inode}]"
     with suppress(OSError):
         for descriptor in reversed(os.listdir(folder)):  # noqa: PTH208 (pathlib takes three times as long)

@@ -15,6 +15,8 @@ from bili_addon.transport.addresses import DEFAULT_PORTS, address_of, authority,
 
 @dataclass(frozen=True)
 class Proxy:
+    """One of the user's own proxies. It prints without its credentials."""
+
     scheme: Literal["http", "https"]
     host: str
     port: int
@@ -26,6 +28,8 @@ class Proxy:
 
 
 class Routes:
+    """Chooses the proxy for each URL, from the configuration and then the environment."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
         settings = urllib.request.getproxies()
@@ -37,9 +41,11 @@ class Routes:
 
     @property
     def direct(self) -> bool:
+        """True if no proxy is set anywhere."""
         return not any(self._proxies.values())
 
     def proxy_for(self, url: str, intercepted: bool = True) -> Proxy | None:
+        """The proxy through which this URL is reached, or None to go directly."""
         if self.direct:
             return None
         target = urlsplit(url)
@@ -52,10 +58,12 @@ class Routes:
         return _parse(configured) if configured else None
 
     def proxy_at(self, host: str, port: int) -> Proxy | None:
+        """The user's proxy that listens at this address, if one does."""
         proxies = (proxy for group in self._proxies.values() for proxy in group)
         return next((proxy for proxy in proxies if (proxy.host, proxy.port) == (host, port)), None)
 
     def refuse_loop(self, own_port: int) -> None:
+        """Raise `ConfigError` if a proxy setting points at our own port."""
         for source, group in self._proxies.items():
             for proxy in group:
                 if proxy.port == own_port and is_loopback(proxy.host):
@@ -71,6 +79,7 @@ class Routes:
 
 
 def no_proxy_entries(text: str) -> list[str]:
+    """The entries of a NO_PROXY value."""
     return re.findall(r"[^,;\s]+", text)
 
 
@@ -89,6 +98,7 @@ def excludes(entry: str, host: str, port: int) -> bool:
 
 
 def _from_variables(settings: dict[str, str]) -> dict[str, Proxy]:
+    """The proxy for each scheme, with ALL_PROXY as the fallback."""
     proxies = {}
     for scheme in ("https", "http"):
         name = scheme if scheme in settings else "all"
@@ -104,6 +114,7 @@ def _from_variables(settings: dict[str, str]) -> dict[str, Proxy]:
 
 @lru_cache
 def _parse(text: str) -> Proxy:
+    """Read a proxy's URL. A ValueError's text completes a sentence that begins with the setting's name."""
     text = text.strip() if "://" in text else f"http://{text.strip()}"
     try:
         url = urlsplit(text)

@@ -37,6 +37,7 @@ class Ticket:
         return ()
 
     def complete(self) -> None:
+        """Note that the whole body has arrived."""
         self._settled.set()
 
     async def redeem(self) -> Call | None:
@@ -47,6 +48,8 @@ class Ticket:
 
 
 class Tickets:
+    """The loopback server at which tickets are redeemed."""
+
     address: tuple[str, int]
 
     def __init__(self, serve: Serve) -> None:
@@ -55,6 +58,7 @@ class Tickets:
         self._runner = web.ServerRunner(web.Server(self._handle, **SERVER_OPTIONS), shutdown_timeout=0.1)
 
     async def start(self) -> None:
+        """Listen on a free port, which `address` then gives."""
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
         self.address = self._runner.addresses[0]
@@ -63,11 +67,12 @@ class Tickets:
         await self._runner.cleanup()
 
     def issue(self, number: str, call: Call, declared_size: int) -> Ticket:
-        """The number must be unguessable: any local process can connect to this server."""
+        """Make the ticket for a call. Its number must be unguessable: any local process can connect to this server."""
         ticket = self._issued[number] = Ticket(call, declared_size)
         return ticket
 
     def cancel(self, number: str) -> None:
+        """Forget the ticket of a flow that has failed."""
         self._issued.pop(number, None)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:

@@ -15,6 +15,8 @@ NEXT_ADDRESS_SECONDS = 0.25
 
 
 class End(NamedTuple):
+    """One side of a tunnel."""
+
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
 
@@ -42,6 +44,7 @@ async def _open(host: str, port: int, guard: Guard, tls: ssl.SSLContext | None) 
 
 
 async def _ask_for_tunnel(end: End, proxy: Proxy, target: str) -> None:
+    """Send CONNECT to the user's proxy, and raise ConnectionError unless it agrees."""
     fields = "".join(f"{name}: {value}\r\n" for name, value in {"Host": target, **proxy.headers}.items())
     end.writer.write(f"CONNECT {target} HTTP/1.1\r\n{fields}\r\n".encode())
     try:

@@ -7,7 +7,7 @@ from bili_launcher.doctor.finding import Finding
 
 
 def examine(fix: bool) -> Iterator[Finding]:
-    """Nothing is mended or downloaded unless `fix` is set."""
+    """Run every check that costs nothing. Nothing is mended or downloaded unless `fix` is set."""
     yield from setup.settings_and_clients(fix)
     yield from traffic.proxies(fix)
     yield from storage.store(fix)

@@ -27,6 +27,7 @@ _COMPRESSOR = re.compile(r"billion-context(-pi)?(?![\w/-])|opencode-acp|opencode
 
 
 def settings_and_clients(fix: bool) -> Iterator[Finding]:
+    """Run all the checks of this module."""
     try:
         config = load()
         route = Routes(config).describe()
@@ -50,13 +51,16 @@ def settings_and_clients(fix: bool) -> Iterator[Finding]:
 
 
 def _log(config: Config) -> Iterator[Finding]:
+    """A warning if the log cannot be written."""
     if file := config.log_path:
         nearest = next(each for each in (file.absolute(), *file.absolute().parents) if each.exists())
-        if file.is_dir() or not os.access(nearest, os.W_OK) or not (file.exists() or nearest.is_dir()):
+        is_right_kind = not file.is_dir() if file.exists() else nearest.is_dir()
+        if not (is_right_kind and os.access(nearest, os.W_OK)):
             yield Finding("log", Verdict.WARNING, f"{file} cannot be written", "set logFile to a file that can")
 
 
 def _hosts(config: Config) -> Finding:
+    """Which hosts are decrypted."""
     if not config.mitm.enabled:
         return Finding("hosts", Verdict.WARNING, "no HTTPS call is decrypted or folded", "set mitm.enabled to true")
     own = "".join(f", {host}" for host in sorted(model_hosts(config) - BUILT_IN))
@@ -64,6 +68,7 @@ def _hosts(config: Config) -> Finding:
 
 
 def _authorities(fix: bool) -> Iterator[Finding]:
+    """Check each CA that has been made. `fix` deletes a bad one, so that the next launch makes another."""
     made = [Authority(file.parent) for file in sorted(paths.ca_dir().glob(f"*/{Authority(Path()).key_file}"))]
     faults = {authority: fault for authority in made if (fault := _fault_of(authority))}
     for authority, fault in faults.items():
@@ -77,6 +82,7 @@ def _authorities(fix: bool) -> Iterator[Finding]:
 
 
 def _fault_of(authority: Authority) -> str:
+    """What is wrong with a CA, or ""."""
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(authority.key_file)
         certificate = x509.load_pem_x509_certificate(authority.key_file.read_bytes())
@@ -84,10 +90,11 @@ def _fault_of(authority: Authority) -> str:
             return "holds a certificate that is not its key's"
     except (OSError, ValueError):
         return "is damaged"
-    return "has expired" * (certificate.not_valid_after_utc < datetime.now(UTC))
+    return "has expired" if certificate.not_valid_after_utc < datetime.now(UTC) else ""
 
 
 def _ports(config: Config) -> Iterator[Finding]:
+    """Name the ports that we would use and another program holds."""
     ours = {instance.port for instance in lanes.instances()}
     wanted = {port: f"lane {lane} will move to the next" for lane, port in lanes.remembered_ports().items()}
     wanted[config.port] = "give `bili start` another with --port"
@@ -106,9 +113,10 @@ def _is_free(port: int) -> bool:
 
 
 def _client(client: Client, program: str) -> Iterator[Finding]:
+    """A client's hosts, and whatever in its settings goes past bili or compresses too."""
     findings = discover(client)
-    hosts = f"; its settings name {', '.join(dict.fromkeys(findings.hosts))}" * bool(findings.hosts)
-    yield Finding(client.name, Verdict.OK, program + hosts)
+    hosts = ", ".join(dict.fromkeys(findings.hosts))
+    yield Finding(client.name, Verdict.OK, f"{program}; its settings name {hosts}" if hosts else program)
     for name, file in findings.overrides.items():
         detail = f"{name} in {file} can take it past bili"
         yield Finding(client.name, Verdict.WARNING, detail, "set it in the shell instead, where bili obeys it")

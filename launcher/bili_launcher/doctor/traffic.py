@@ -28,6 +28,7 @@ _ANSWER = "The lane works."
 
 
 def proxies(fix: bool) -> Iterator[Finding]:
+    """The health of each running proxy. `fix` ends those that have lost their keeper."""
     running, orphans = overview.proxies(), list(_orphans())
     for each in running:
         check, verdict = f"lane {each.lane}", _VERDICTS.get(each.state, Verdict.PROBLEM)
@@ -62,7 +63,7 @@ def _state_roots(environment: Mapping[str, str]) -> list[str | None]:
 
 
 def round_trip() -> Finding:
-    """In throw-away folders, so that the user's store gains no conversation."""
+    """Send a call through a new lane, in throw-away folders so that the user's store gains no conversation."""
     offered: list[str] = []
 
     def model(request: Json) -> list[Json]:

@@ -43,6 +43,7 @@ def check(name: str, arguments: Sequence[str], confirmed: bool) -> list[Finding]
 
 
 def _spent(evidence: Evidence) -> Finding:
+    """What the check did cost, by the ledger."""
     rows = evidence.ledger
     used = sum(row["fresh"] + row["cached"] + row["written"] + row["output"] for row in rows)
     price = f", about {dollars(sum(row['usd'] for row in rows))} at list prices"
@@ -52,6 +53,7 @@ def _spent(evidence: Evidence) -> Finding:
 
 
 def _write_report(evidence: Evidence, findings: list[Finding]) -> Path:
+    """Write what a bug report needs, and nothing private, to a file in the state folder."""
     report = {
         "bili": version("bili-launch"),
         "system": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",

@@ -141,6 +141,7 @@ class _Trial:
         return not evidence.client_failure and evidence.conversation is not None
 
     def _gather(self) -> None:
+        """Bring the evidence up to date from the proxy and its store."""
         evidence = self.evidence
         evidence.stats = self.instance.stats(PATIENCE_SECONDS) or {}  # This also waits for the store.
         with store() as db:
