@@ -104,7 +104,7 @@ def test_a_window_that_the_newest_turns_nearly_fill_does_not_slide_with_every_ca
 
 
 def test_in_a_crowded_window_the_client_compacts_first_and_one_that_does_not_is_still_folded():
-    conversation = Conversation(window=100_000, static=50_000, client_compacts_at=83_000, delay=2).work(33)
+    conversation = Conversation(window=100_000, static=50_000, client_compacts_at=83_000, delay=2).work(34)
     assert (conversation.sizes[-1] > 83_000, conversation.asks) == (True, [])
     assert "leaves it to the client" in conversation.plan.reason
     conversation.work(100)

@@ -161,6 +161,17 @@ def test_a_handoff_with_no_summary_has_the_users_words_the_files_and_the_last_ex
     assert "worker-150 " not in text
 
 
+def test_neither_a_clients_request_for_a_summary_nor_the_summary_is_carried_as_the_users_words():
+    summary = "The parser was mended, and then the manual was begun."
+    before = Conversation("Mend the parser.")
+    before.say("Sum up the work so far.")
+    turns = carry.without_compaction_request(list(before), summary, Conversation(f"Summary: {summary}"))
+    assert carry.without_compaction_request(list(before), summary, Conversation("Another text.")) == list(before)
+    view = carry.carried_over(before.view, turns, fresh_view(), before.limits)
+    text = carried(Conversation(summary, view=view, first_ref=10).work(2), "A second summary.").text
+    assert ("Mend the parser." in text, "Sum up" in text, summary in text) == (True, False, False)
+
+
 def test_a_withdrawn_rule_is_not_carried_as_one():
     before, _ = two_tasks()
     before.folded(rules=[RULE])

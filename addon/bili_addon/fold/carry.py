@@ -7,8 +7,8 @@ live through later folds in the same way.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bili_addon.fold import desk, head, index, tasks, words
-from bili_addon.fold.history import Kind, Turn, label
+from bili_addon.fold import desk, handover, head, index, tasks, words
+from bili_addon.fold.history import History, Kind, Part, Turn, label
 from bili_addon.fold.limits import Limits
 from bili_addon.fold.rewrite import INDEX_SHARE
 from bili_addon.fold.sections import titled
@@ -18,6 +18,7 @@ from bili_addon.fold.unwrap import readable
 from bili_addon.fold.view import Holds, Section, View
 
 _LONGEST_REPLY = Bytes(8000)
+_CROWDED_ROOM = 4000  # tokens
 _LAST_STEPS = 12  # turns
 _END = "[End of what was carried over. The newest message is the one before it.]"
 
@@ -39,6 +40,7 @@ def carried_over(before: View, turns: Sequence[Turn], fresh: View, limits: Limit
         checkpoint=before.checkpoint,
         checkpoint_ref=before.checkpoint_ref,
         carried_to=last_ref,
+        compacted=not handoff,
     )
     old = [s for s in head.timeline(before) if handoff or s.holds in (Holds.WORDS, Holds.REPLY)]
     known = {section.first_ref for section in old if section.holds in (Holds.WORDS, Holds.REPLY)}
@@ -53,9 +55,33 @@ def carried_over(before: View, turns: Sequence[Turn], fresh: View, limits: Limit
     return replace(view, desk=(*desk.texts(view), f"\n{_END}"))
 
 
+def without_compaction_request(turns: list[Turn], last_answer: str, new: History) -> list[Turn]:
+    """The old turns less their last message, if the answer to it opens the new history.
+
+    That message was then the client's request for a summary, whatever its wording, and no order of the user's.
+    """
+    marks = handover.marks_of(last_answer)
+    if not (turns and turns[-1].typed and marks and handover.quotes_most(handover.opening_text(new), marks)):
+        return turns
+    return [*turns[:-1], _without(turns[-1], turns[-1].typed[-1])]
+
+
+def thinned(view: View, limits: Limits) -> View:
+    """A view that has just been carried over, with fewer of the user's older words: the window is crowded."""
+    narrow = replace(limits, wanted_budget=limits.static + _CROWDED_ROOM)
+    return replace(view, head=head.assembled(view, head.bounded(head.timeline(view), narrow, 1, True), limits))
+
+
+def _without(turn: Turn, message: Part) -> Turn:
+    """The turn with an empty part in the place of this message."""
+    return replace(turn, parts=[Part(Kind.RULE, ref=part.ref) if part is message else part for part in turn.parts])
+
+
 def _said(before: View, turns: Sequence[Turn]) -> list[Section]:
     """The user's words in these turns. Those that came in a result are quoted too, since no turn can stay."""
     turns = turns[before.opening_retired :]
+    if before.compacted and not before.opening_retired and turns and turns[0].typed:
+        turns = [_without(turns[0], max(turns[0].typed, key=lambda part: part.nbytes)), *turns[1:]]
     in_results = [(each, turn) for turn in turns for each in tasks.trusted(turn) if each.part.kind is Kind.RESULT]
     quoted = [replace(words.quotation(each, turn.dialect, 0), unsure=False) for each, turn in in_results]
     sections = [*words.sections(turns, 0, before.task_ref, later_messages=0), *quoted]

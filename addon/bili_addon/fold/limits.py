@@ -13,7 +13,7 @@ from bili_addon.fold.units import Bytes, Tokens
 DEFAULT_BUDGET_SHARE, LARGEST_DEFAULT_BUDGET = 0.3, 100_000
 ROOM_TO_WORK, _LEAST_ROOM = 24_000, 4000  # above the static part, by default and in a budget that the user chose
 MARGIN_SHARE = 0.1  # of the room
-_ROOM_FOR_A_SUMMARY = 8000
+_ROOM_AFTER_THE_CLIENT, _SMALL_WINDOW = 4000, 64_000
 _CROWDED_SHARE = 0.7  # of what the window has beyond all that must stay
 
 
@@ -62,7 +62,7 @@ class Limits:
         if 2 * staying > limit:
             limit = max(limit, staying + int((usable - staying) * _CROWDED_SHARE))
         if self.stands_aside:
-            limit = int(min(self.emergency, usable)) - _ROOM_FOR_A_SUMMARY // 4
+            limit = int(min(self.emergency, usable)) - _ROOM_AFTER_THE_CLIENT // 4
         return min(Tokens(limit), self.emergency)
 
     @property
@@ -72,9 +72,10 @@ class Limits:
 
     @property
     def has_room_after_the_client(self) -> bool:
-        """Whether a summary could still be written in time if the client did not compact where it is expected to."""
-        usable = min(self.emergency, self.window - self.reserve)
-        return self.client_compacts_at is not None and self.client_compacts_at + _ROOM_FOR_A_SUMMARY <= usable
+        """Whether we could still fold in time if the client did not compact where it is expected to."""
+        if self.client_compacts_at is None or self.window < _SMALL_WINDOW:
+            return False
+        return self.client_compacts_at + _ROOM_AFTER_THE_CLIENT <= min(self.emergency, self.window - self.reserve)
 
     @cached_property
     def emergency(self) -> Tokens:

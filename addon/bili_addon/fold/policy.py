@@ -29,12 +29,12 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
-from bili_addon.fold import arrival, emergency, gate, steering, summary
+from bili_addon.fold import arrival, carry, emergency, gate, steering, summary
 from bili_addon.fold.rewrite import inherited, rewrite
 from bili_addon.fold.selection import Depth
 from bili_addon.fold.situation import Fold, Plan, PlanInput, Step
 from bili_addon.fold.summary import SummaryRequest
-from bili_addon.fold.units import Bytes, Tokens
+from bili_addon.fold.units import Bytes, Tokens, total
 from bili_addon.fold.view import View
 
 __all__ = ["Fold", "Plan", "PlanInput", "Step", "fit", "plan"]
@@ -77,7 +77,8 @@ def _standing_aside(now: PlanInput) -> PlanInput:
     growth = limits.to_tokens(Bytes(now.history.bytes_before(now.turns) - now.history.bytes_before(1)))
     if gate.beats_the_client(limits, growth // max(now.turns - 1, 1)):
         return now
-    return replace(now, limits=replace(limits, stands_aside=True))
+    view = carry.thinned(now.view, limits) if now.view.carried_to and not now.meter.turns else now.view
+    return replace(now, view=view, limits=replace(limits, stands_aside=True))
 
 
 def _with_new_turn(now: PlanInput) -> PlanInput:
@@ -259,6 +260,13 @@ def _nears_a_limit(now: PlanInput) -> bool:
     return size > limits.pressure and saving >= limits.worthwhile_at_the_wall
 
 
+def _client_let_it_pass(now: PlanInput) -> bool:
+    """Whether the client has gone on past its compaction point. The first call beyond may be the compaction itself."""
+    newest = range(max(now.turns - 2, now.view.cut), now.turns)
+    added = now.limits.to_tokens(total(now.view.turn_bytes(now.history, turn) for turn in newest))
+    return now.prospect.size - added > (now.limits.client_compacts_at or 0)
+
+
 _ASKS = (
     _Row(lambda now: now.pending, _Answer.CANNOT, "A summary is being written."),
     _Row(
@@ -296,7 +304,7 @@ _ASKS = (
     ),
     _Row(lambda now: now.ordered, _Answer.ASK, "Asking for a summary, since a fold was ordered."),
     _Row(
-        lambda now: now.limits.stands_aside and now.meter.count.sent_tokens <= (now.limits.client_compacts_at or 0),
+        lambda now: now.limits.stands_aside and not _client_let_it_pass(now),
         _Answer.CANNOT,
         "In a window of {l.window:,} with {l.static:,} tokens fixed, folding would cost more than the client's own "
         "compaction at about {l.client_compacts_at:,}. bili leaves it to the client, and folds only if it does not.",

@@ -175,6 +175,7 @@ class View:
     task_ref: int = 0  # where the task in hand began, once an earlier one has finished
     opening_retired: bool = False  # the first message's task is in the log
     carried_to: int = 0  # the last ref that was carried over from an earlier history
+    compacted: bool = False  # the opening is the client's summary of that history
     code: tuple[Code, ...] = ()
     checkpoint_ref: int = 0  # the newest ref that the checkpoint knew of
     desk_turn: int = 0  # the desk is a notice of this turn; at 0, it follows the head
