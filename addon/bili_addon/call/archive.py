@@ -50,6 +50,4 @@ async def _has_others(context: CallContext, store: Store) -> bool:
 
 def _library(db: sqlite3.Connection, context: CallContext, tip: bytes) -> Library:
     call = context.call
-    return Library.of_model(
-        db, context.conversation, tip, call.folder, call.provider, context.memory_scope
-    )
+    return Library.of_model(db, context.conversation, tip, call.folder, call.provider, context.memory_scope)

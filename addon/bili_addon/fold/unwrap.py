@@ -36,7 +36,6 @@ def unwrapped(text: str, wrappers: int = _MOST_WRAPPERS) -> str:
         fields = [(key, unwrapped(_spelled(value), wrappers - 1)) for key, value in leaves(values)]
     except RecursionError:
         return text
-    # Prose may begin with a bracket or a quotation that happens to be valid JSON.
     if not fields or not _hides_text(text[: len(text) - len(rest)]):
         return text
     return "\n".join([*_lines(fields), rest] if rest.strip() else _lines(fields))
@@ -59,6 +58,8 @@ def _leading_values(text: str) -> tuple[list[Any], str]:
         except ValueError:
             break
         values.append(value)
+        if text[end : end + 1] == " ":  # prose may begin with a bracket or a quotation
+            break
     return values, text[end:].lstrip("\n")
 
 

@@ -11,13 +11,12 @@ from functools import cached_property
 from bili_addon.fold.search.index import Located, Source
 from bili_addon.fold.search.passages import Passage
 from bili_addon.fold.search.periods import Period
-from bili_addon.store import indexing, segments
+from bili_addon.store import indexing, segments, term_keys
 from bili_addon.store.segments import Segment
 from bili_addon.store.turns import Stretch
 
 _GAP = 32  # unused numbers between conversations, so that one's passages are no neighbours of the next one's
 _MOST_UNINDEXED = 16_000_000  # characters of other conversations that a search reads by itself
-_LAST_CHARACTER = "\U0010ffff"
 
 
 @dataclass(frozen=True)
@@ -75,18 +74,11 @@ class Lookup:
         self.mean_length = sum(window.segment.words for window in self._windows) / max(whole_size, 1)
 
     def holding(self, term: str) -> set[int]:
-        found = self._stored_between(term, term)
-        for window in self._unstored:
-            found.update(_shifted(window, window.segment.postings.get(term, ())))
-        return found
+        key = term_keys.key(term)
+        return self._with_keys(range(key, key + 1))
 
-    def holding_longer(self, prefix: str) -> set[int]:
-        lowest, highest = prefix + "\x01", prefix + _LAST_CHARACTER
-        found = self._stored_between(lowest, highest)
-        for window, terms in zip(self._unstored, self._unstored_terms, strict=True):
-            for term in terms[bisect_left(terms, lowest) : bisect_right(terms, highest)]:
-                found.update(_shifted(window, window.segment.postings[term]))
-        return found
+    def holding_prefix(self, prefix: str) -> set[int]:
+        return self._with_keys(term_keys.keys_from(prefix))
 
     def during(self, period: Period) -> set[int]:
         found: set[int] = set()
@@ -151,11 +143,14 @@ class Lookup:
         window = self._windows[bisect_right(self._starts, number) - 1]
         return window if number - window.shift in window.visible else None
 
-    def _stored_between(self, lowest: str, highest: str) -> set[int]:
+    def _with_keys(self, keys: range) -> set[int]:
         found: set[int] = set()
-        for segment, numbers in segments.postings(self._db, self._stored_segments, lowest, highest):
+        for segment, numbers in segments.postings(self._db, self._stored_segments, keys):
             for window in self._stored[segment]:
                 found.update(_shifted(window, numbers))
+        for window, own_keys in self._unstored:
+            for key in own_keys[bisect_left(own_keys, keys.start) : bisect_left(own_keys, keys.stop)]:
+                found.update(_shifted(window, window.segment.postings[key]))
         return found
 
     @cached_property
@@ -172,12 +167,9 @@ class Lookup:
         return {number: windows[0].segment for number, windows in self._stored.items()}
 
     @cached_property
-    def _unstored(self) -> list[_Window]:
-        return [window for window in self._windows if not window.segment.id]
-
-    @cached_property
-    def _unstored_terms(self) -> list[list[str]]:
-        return [sorted(window.segment.postings) for window in self._unstored]
+    def _unstored(self) -> list[tuple[_Window, list[int]]]:
+        """The windows onto segments that this search has built, each with its keys in order."""
+        return [(window, sorted(window.segment.postings)) for window in self._windows if not window.segment.id]
 
 
 def _shifted(window: _Window, numbers: Iterable[int]) -> Iterator[int]:

@@ -88,7 +88,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX segments_by_branch ON segments (branch, last_turn)",
         "CREATE TABLE passages (segment INTEGER PRIMARY KEY, data BLOB NOT NULL)",
         """CREATE TABLE postings (
-            segment INTEGER NOT NULL, term TEXT NOT NULL, passages BLOB NOT NULL, PRIMARY KEY (segment, term)
+            segment INTEGER NOT NULL, term INTEGER NOT NULL, passages BLOB NOT NULL, PRIMARY KEY (segment, term)
         ) WITHOUT ROWID""",
         "CREATE TABLE deletions (conversation TEXT PRIMARY KEY)",  # that are not finished
         """CREATE TABLE tool_uses (

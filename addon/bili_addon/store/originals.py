@@ -144,13 +144,14 @@ class Originals:
 
 def _branch(db: sqlite3.Connection, origin: Origin, parent: int | None) -> int:
     """The branch for a new turn: its parent's, unless that has gone on, or has another conversation or provider."""
-    owner = (origin.conversation, codec.storable(origin.provider))
-    ending_there = """SELECT id FROM branches WHERE id = (SELECT branch FROM turns WHERE id = ?3)
-        AND conversation = ?1 AND provider = ?2 AND ?3 = (SELECT max(id) FROM turns WHERE branch = branches.id)"""
-    if row := db.execute(ending_there, (*owner, parent)).fetchone():
+    wanted = {"conversation": origin.conversation, "provider": codec.storable(origin.provider), "parent": parent}
+    ending_there = """SELECT id FROM branches WHERE id = (SELECT branch FROM turns WHERE id = :parent)
+        AND conversation = :conversation AND provider = :provider
+        AND :parent = (SELECT max(id) FROM turns WHERE branch = branches.id)"""
+    if row := db.execute(ending_there, wanted).fetchone():
         return int(row["id"])
-    insert = "INSERT INTO branches (conversation, provider, parent_turn) VALUES (?, ?, ?)"
-    return db.execute(insert, (*owner, parent)).lastrowid or 0
+    insert = "INSERT INTO branches (conversation, provider, parent_turn) VALUES (:conversation, :provider, :parent)"
+    return db.execute(insert, wanted).lastrowid or 0
 
 
 def _packed(turn: Turn, position: int) -> bytes:

@@ -16,8 +16,9 @@ from typing import Self
 
 from bili_addon.fold.search import terms
 from bili_addon.fold.search.passages import Passage
+from bili_addon.store import term_keys
 
-VERSION = 1  # of the rules that made a segment; those of any other version are ignored, and replaced
+VERSION = 2  # of the rules that made a segment; those of any other version are ignored, and replaced
 FULL = 512 * 1024  # characters of text; a smaller segment is built again when its branch has grown
 
 
@@ -50,7 +51,7 @@ class Segment:
     last_at: int
     id: int = 0  # none until it is stored
     table: Table | None = None  # of a stored segment, read when it is needed
-    postings: dict[str, list[int]] = field(default_factory=dict)  # of one that is not stored
+    postings: dict[int, list[int]] = field(default_factory=dict)  # of one that is not stored, by the term's key
 
 
 class Builder:
@@ -73,10 +74,13 @@ class Builder:
         self._table.lengths.append(max(len(tokens), 1))
 
     def segment(self, branch: int, first_turn: int, last_turn: int) -> Segment:
-        postings = dict(self._renewals)
+        by_term = dict(self._renewals)
         for token, numbers in self._by_token.items():
             for term in terms.of_token(token.decode()):
-                postings[term] = postings[term] + numbers if term in postings else numbers
+                by_term[term] = by_term[term] + numbers if term in by_term else numbers
+        postings: dict[int, list[int]] = defaultdict(list)
+        for term, numbers in by_term.items():
+            postings[term_keys.key(term)] += numbers
         table = self._table
         totals = (len(table.turns), sum(table.lengths), min(table.dates, default=0), max(table.dates, default=0))
         return Segment(branch, first_turn, last_turn, *totals, table=table, postings=postings)
@@ -127,12 +131,10 @@ def table_of(db: sqlite3.Connection, segment: Segment) -> Table:
     return segment.table
 
 
-def postings(
-    db: sqlite3.Connection, stored: dict[int, Segment], lowest: str, highest: str
-) -> Iterator[tuple[int, "array[int]"]]:
-    """The passages of stored segments that have a term in this range, each time with the segment's id."""
+def postings(db: sqlite3.Connection, stored: dict[int, Segment], keys: range) -> Iterator[tuple[int, "array[int]"]]:
+    """The passages of stored segments that have a term with one of these keys, each time with the segment's id."""
     select = f"SELECT segment, passages FROM postings WHERE segment IN ({_listed(stored)}) AND term BETWEEN ? AND ?"
-    for number, data in db.execute(select, (lowest, highest)):
+    for number, data in db.execute(select, (keys[0], keys[-1])):
         yield number, array(_typecode(stored[number].size), data)
 
 

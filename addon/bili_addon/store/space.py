@@ -12,7 +12,7 @@ from bili_addon.store.pacing import paced
 
 _INCREMENTAL = 2  # `PRAGMA auto_vacuum` of a store that can shrink in steps
 _PAGES_A_STEP = 256
-_QUICKLY_REWRITTEN = 64_000_000  # bytes, which take about a second
+_QUICKLY_REWRITTEN = 32_000_000  # bytes, which take under a second
 _WORTH_A_REWRITE = 0.1  # the share of the file that is free
 _JOURNAL_SECONDS, _LOCK_MILLISECONDS = 10, 100
 
@@ -28,18 +28,22 @@ def unused(db: sqlite3.Connection) -> int:
 
 
 def give_back(db: sqlite3.Connection, alone: bool = False) -> None:
-    """Shrink the file to what it holds.
+    """Shrink the file to what it holds: a small one by rewriting it, and a large one in steps.
 
-    A store that began in format 1 must first be rewritten once, and nobody else can write meanwhile. That is done only
-    if it is quick, or if the caller knows that no proxy is running and enough is to be gained.
+    A store that began in format 1 cannot shrink in steps until it has been rewritten once. If it is large, that is done
+    only when the caller knows that no proxy is running, and enough is to be gained.
     """
-    if _pragma(db, "auto_vacuum") == _INCREMENTAL:
-        paced(steps(db))
-        return
-    is_quick = size(db) - unused(db) < _QUICKLY_REWRITTEN
-    if unused(db) and (is_quick or (alone and unused(db) > _WORTH_A_REWRITE * size(db))):
-        db.execute(f"PRAGMA auto_vacuum = {_INCREMENTAL}")
-        db.execute("VACUUM")
+    is_small = size(db) - unused(db) < _QUICKLY_REWRITTEN
+    is_stuck = _pragma(db, "auto_vacuum") != _INCREMENTAL and unused(db) > _WORTH_A_REWRITE * size(db)
+    if is_small or (alone and is_stuck):
+        rewrite(db)
+    paced(steps(db))
+
+
+def rewrite(db: sqlite3.Connection) -> None:
+    """Build the file anew, which also clears the scraps that moved rows leave in pages. Nobody can write meanwhile."""
+    db.execute(f"PRAGMA auto_vacuum = {_INCREMENTAL}")
+    db.execute("VACUUM")
 
 
 def steps(db: sqlite3.Connection) -> Iterator[None]:

@@ -75,10 +75,9 @@ def remove(db: sqlite3.Connection, key: StateKey) -> None:
     select = "SELECT id FROM states WHERE conversation = ? AND outline = ? AND hash = ? AND reply = ?"
     for (number,) in db.execute(select, (key.conversation, key.outline, key.hash, key.reply)).fetchall():
         db.execute("DELETE FROM states WHERE id = ?", (number,))
-        newest = "SELECT max(id) FROM states WHERE conversation = ?1"
-        db.execute(
-            f"UPDATE conversations SET state = ({newest}) WHERE id = ?1 AND state = ?2", (key.conversation, number)
-        )
+        update = """UPDATE conversations SET state = (SELECT max(id) FROM states WHERE conversation = conversations.id)
+            WHERE id = ? AND state = ?"""
+        db.execute(update, (key.conversation, number))
 
 
 def keys_after(db: sqlite3.Connection, outline: bytes) -> dict[StateKey, int]:

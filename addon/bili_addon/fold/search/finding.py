@@ -15,11 +15,10 @@ from bili_addon.fold.search.query import Query, parse
 from bili_addon.fold.search.ranking import Matches
 from bili_addon.fold.search.reading import Reading, Span
 
-_PASSAGES_READ = 120  # at the least
+_PASSAGES_READ = 120  # those with the rarest keywords; the best of their neighbours are read too
 _CLOSE_ENOUGH = 0.3  # of the best score; weaker hits only take up room
 _LINES_A_PASSAGE, _CLOSE_TO_BEST_LINE = 3, 0.8
 _LINES_A_DOCUMENT = 4  # before other documents' lines have had their turn
-_FEWEST_KEYWORDS_OF_A_QUESTION = 2
 
 
 @dataclass(frozen=True)
@@ -59,22 +58,26 @@ def _find(index: Index, query: Query, limit: int, period: Period | None, wanted:
     found = [matches for keyword in query.keywords if (matches := ranking.matches_of(index, keyword, allowed)).every]
     if not found:
         return Found([])
-    scores = ranking.scores(index, found, index.during(query.period) if query.period else set())
-    holders = set().union(*(matches.every for matches in found))
-    is_question = sum(not (word.quoted or word.parts) for word in query.keywords) >= _FEWEST_KEYWORDS_OF_A_QUESTION
-    eligible = {
+    favoured = index.during(query.period) if query.period else set()
+    promises = ranking.promises(found, favoured)
+    count = max(_PASSAGES_READ, limit)
+    shortlist = ranking.best(promises, count, index.present_from)
+    scores = ranking.scores(index, found, shortlist, favoured)
+    # A passage with no keyword of its own may be the answer to a question, but is no use to one who wants a name.
+    scores = {
         number: score
         for number, score in scores.items()
-        if number in holders or (is_question and (allowed is None or number in allowed))
+        if number in promises or (query.is_question and (allowed is None or number in allowed))
     }
     choices = [
         choice
-        for number in ranking.best(eligible, max(_PASSAGES_READ, 2 * limit), index.present_from)
+        for number in {*shortlist, *ranking.best(scores, limit, index.present_from)}
         if (located := index.read(number)) and wanted(located)
         for choice in _choices(number, located, scores[number], query, found)
     ]
     ranked = _in_order(_distinct(choices))
-    return Found(_as_hits(index, _shared_out(ranked, limit)), len(holders), len(ranked) > limit)
+    total = len(set().union(*(matches.every for matches in found))) if ranked else 0
+    return Found(_as_hits(index, _shared_out(ranked, limit)), total, len(ranked) > limit)
 
 
 def _choices(number: int, located: Located, score: float, query: Query, found: list[Matches]) -> Iterator[_Choice]:
@@ -88,14 +91,15 @@ def _choices(number: int, located: Located, score: float, query: Query, found: l
         if share >= _CLOSE_TO_BEST_LINE:
             yield _Choice(score * share, number, located, line.spans)
     opening = re.search(r"\S", located.passage.text)
-    if opening and not read.lines and _is_shown_unmarked(located, read):
+    if opening and not read.lines and _is_shown_unmarked(located, read, query):
         yield _Choice(score, number, located, [(located.passage.start + opening.start(),) * 2])
 
 
-def _is_shown_unmarked(located: Located, read: Reading) -> bool:
+def _is_shown_unmarked(located: Located, read: Reading, query: Query) -> bool:
     """Whether a passage with no keyword in its text is a hit: the start of a file that was named, or a reply."""
     passage = located.passage
-    return passage.start == 0 and (read.in_locator or passage.document.kind in (Kind.SAID, Kind.PROSE))
+    may_answer = query.is_question and passage.document.kind in (Kind.SAID, Kind.PROSE)
+    return passage.start == 0 and (read.in_locator or may_answer)
 
 
 def _distinct(choices: list[_Choice]) -> list[_Choice]:

@@ -44,8 +44,8 @@ class Index(Protocol):
 
     def holding(self, term: str) -> set[int]: ...
 
-    def holding_longer(self, prefix: str) -> set[int]:
-        """The passages with a term that begins with `prefix` and goes on."""
+    def holding_prefix(self, prefix: str) -> set[int]:
+        """The passages with a term that begins with `prefix`, and perhaps a few others."""
 
     def during(self, period: Period) -> set[int]: ...
 

@@ -33,7 +33,7 @@ class Keyword:
     @property
     def is_prefix(self) -> bool:
         """Whether longer terms that begin with `whole` count too, as a commit's full hash does for its start."""
-        return len(self.whole) >= _SHORTEST_PREFIX or (len(self.whole) == 1 and self.is_unspaced)
+        return len(self.whole) >= _SHORTEST_PREFIX
 
     @property
     def is_unspaced(self) -> bool:
@@ -45,6 +45,11 @@ class Query:
     text: str  # in lower case, without the words for its period
     keywords: tuple[Keyword, ...]
     period: Period | None = None  # that it mentions; passages from then rank higher
+
+    @property
+    def is_question(self) -> bool:
+        """Whether it has several plain words, and so asks about a matter rather than for a name."""
+        return sum(not (keyword.quoted or keyword.parts) for keyword in self.keywords) > 1
 
 
 def parse(text: str, now: float) -> Query:

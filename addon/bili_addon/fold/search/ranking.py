@@ -17,7 +17,6 @@ _LOOSE_MATCH = 0.4  # what a longer word, or an identifier's scattered parts, co
 _NEIGHBOURS = {0: 1.0, -1: 0.4, -2: 0.2, 1: 0.2, 2: 0.1}  # by distance; those before a passage count for more
 _STRETCH, _STRETCH_WEIGHT = 8, 0.3  # passages on either side
 _MENTIONED_PERIOD = 1.8  # the factor for a passage from the time that the query speaks of
-_SHORTLIST = 200
 _ENOUGH_CANDIDATES = 5000  # beyond this, commoner keywords only add to the scores of passages already found
 
 
@@ -40,18 +39,17 @@ def matches_of(index: Index, keyword: Keyword, allowed: set[int] | None) -> Matc
     exact = index.holding(keyword.whole) if keyword.whole else with_parts
     every = exact | with_parts
     if keyword.is_prefix:
-        every |= index.holding_longer(keyword.whole)
-    # An identifier is no less telling because its parts are common words.
-    frequency = len(exact if exact and keyword.parts else every)
+        every |= index.holding_prefix(keyword.whole)
+    # An identifier is no less telling because its parts are common words, or because many others begin like it.
+    frequency = len(exact if exact and (keyword.parts or not keyword.whole.isalpha()) else every)
     rarity = math.log(1 + (index.size - frequency + 0.5) / (frequency + 0.5))
     if allowed is not None:
         exact, every = exact & allowed, every & allowed
     return Matches(keyword, exact or every, every, rarity)
 
 
-def scores(index: Index, found: list[Matches], favoured: set[int]) -> dict[int, float]:
-    """The scores of the most promising passages and their neighbours. Those in `favoured` get more."""
-    shortlist = _shortlist(index, found, favoured)
+def scores(index: Index, found: list[Matches], shortlist: list[int], favoured: set[int]) -> dict[int, float]:
+    """The scores of some passages and their neighbours. Those in `favoured` get more."""
     candidates = {number - distance for number in shortlist for distance in _NEIGHBOURS}
     in_reach = {number + distance for number in candidates for distance in _NEIGHBOURS}
     totals = {number: 0.0 for number in candidates if index.length(number)}
@@ -77,8 +75,8 @@ def best(scored: dict[int, float], count: int, present_from: int) -> list[int]:
     return [number for group in (present, others) for _, number in heapq.nlargest(count, group)]
 
 
-def _shortlist(index: Index, found: list[Matches], favoured: set[int]) -> list[int]:
-    """The passages whose own keywords are the rarest."""
+def promises(found: list[Matches], favoured: set[int]) -> dict[int, float]:
+    """A rough score for every passage that matches: how rare its own keywords are."""
     promise: dict[int, float] = defaultdict(float)
     for matches in sorted(found, key=lambda matches: len(matches.every)):
         holders = matches.every if len(promise) < _ENOUGH_CANDIDATES else matches.every.intersection(promise)
@@ -86,7 +84,7 @@ def _shortlist(index: Index, found: list[Matches], favoured: set[int]) -> list[i
             promise[number] += matches.rarity * matches.strength(number)
     for number in favoured.intersection(promise):
         promise[number] *= _MENTIONED_PERIOD
-    return best(promise, _SHORTLIST, index.present_from)
+    return promise
 
 
 def _saturated(count: float) -> float:

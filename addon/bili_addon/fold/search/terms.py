@@ -1,7 +1,7 @@
 """The terms under which a text is indexed, and looked up.
 
 A word gives its stem, in lower case. An identifier gives each of its parts, and itself with the parts run together, so
-`retry_limit` finds `retryLimit`. Scripts that have no spaces give every pair of neighbouring characters.
+`retry_limit` finds `retryLimit`. Scripts that have no spaces give each character and each pair of them.
 
 Stored segments of the index hold these terms. After a change here, raise `store.segments.VERSION`.
 """
@@ -40,7 +40,7 @@ def of_token(token: str) -> list[str]:
         return _of_word(token)
     terms = [term for word in WORD.findall(token) for term in _of_word(word)]
     for run in UNSPACED_RUN.findall(token):
-        terms += [*pairs(run), run[-1]]  # every character then begins some term
+        terms += [*pairs(run), *run]
     return terms
 
 

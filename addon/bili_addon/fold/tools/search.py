@@ -38,7 +38,7 @@ def _run(arguments: Json, given: ToolInput) -> ToolOutput:
     found = find(given.archive, query, limit, when, is_news)
     if when and not found.hits and find(given.archive, query, 1, wanted=is_news).hits:
         return ToolOutput("No line of that period matches, but some of other times do. Widen `when`, or leave it out.")
-    nbytes = min(ANSWER_BYTES * max(limit, HITS) // HITS, given.limits.to_bytes(max(given.free_tokens, 0)))
+    nbytes = min(ANSWER_BYTES * max(limit, HITS) // HITS, given.limits.to_bytes(given.free_tokens))
     return ToolOutput(answer_for(found, nbytes, given.archive.provider))
 
 
