@@ -20,7 +20,7 @@ from bili_addon.fold.view import Holds, Section, View
 _LONGEST_REPLY = Bytes(8000)
 _CROWDED_ROOM = 4000  # tokens
 _LAST_STEPS = 12  # turns
-_END = "[End of what was carried over. The newest message is the one before it.]"
+_END = "[End of what was carried over. The message above the folded history is newer: go on from that.]"
 
 
 def carried_over(before: View, turns: Sequence[Turn], fresh: View, limits: Limits, handoff: bool = False) -> View:
