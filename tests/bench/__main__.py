@@ -13,7 +13,8 @@ from tests.bench.client import Failed
 from tests.bench.report import Report
 from tests.bench.steps import read_trace
 
-SECTIONS = ("bill", "grid", "delay", "month", "kernel")
+DEFAULT_SECTIONS = ("bill", "delay", "month", "kernel", "reports")
+SECTIONS = (*DEFAULT_SECTIONS, "grid", "recall", "store")
 OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
@@ -28,6 +29,14 @@ def _in_a_folder(_context, _option, path):
     if path and not path.parent.is_dir():
         raise click.BadParameter(f"there is no folder {path.parent}")
     return path
+
+
+def _after_recall(words):
+    """The file that is named after the word `recall`, and the words without it."""
+    at = words.index("recall") + 1
+    if at == len(words) or not Path(words[at]).is_file():
+        raise click.UsageError("recall needs a file: the path of data/locomo10.json from snap-research/LoCoMo")
+    return Path(words[at]), words[:at] + words[at + 1 :]
 
 
 def _trace(name):
@@ -55,11 +64,14 @@ def _trace(name):
 @click.option("--json", "json_file", type=OUTPUT, callback=_in_a_folder, help="Also write the figures here.")
 @click.option("--plot", type=OUTPUT, callback=_in_a_folder, help="Draw the month here, as a PNG.")
 def main(words, traces, json_file, **options):
-    """Measure bili with a scripted model. The sections are bill, delay, month and kernel; the default is all.
+    """Measure bili with a scripted model. The sections are bill, delay, month, kernel and reports; the default is all.
 
-    grid is the last part of bill, on its own.
+    grid is the last part of bill, on its own. `recall PATH` measures search on LoCoMo's locomo10.json, and store
+    times search, migration and deletion on large stores; neither runs by default.
     """
-    sections = [word for word in words if word in SECTIONS] or [name for name in SECTIONS if name != "grid"]
+    if "recall" in words:
+        options["locomo"], words = _after_recall(words)
+    sections = [word for word in words if word in SECTIONS] or DEFAULT_SECTIONS
     if options["plot"] and "month" not in sections:
         raise click.UsageError("--plot needs the month section")
     # A shell pattern after --trace leaves all its files but the first among the arguments.
