@@ -33,6 +33,7 @@ class Activity:
 
     @contextmanager
     def serving(self) -> Iterator[None]:
+        """Count a request as in flight while this lasts."""
         self.in_flight += 1
         try:
             yield
@@ -40,9 +41,11 @@ class Activity:
             self.in_flight -= 1
 
     def tunnelled(self, host: str) -> None:
+        """Note a connection that was relayed without being decrypted."""
         _count(self.tunnels, host)
 
     def unrecognised(self, url: str) -> None:
+        """Note a decrypted request that is no model call."""
         target = urlsplit(url)
         # Some services keep a token in the path.
         _count(self.unrecognised_paths, f"{target.hostname}{TOKEN_LIKE.sub('…', target.path)}")
@@ -57,6 +60,7 @@ class Activity:
             logger.warning("%s", message)
 
     def snapshot(self) -> dict[str, Any]:
+        """The counters under their names in `/__bili/stats`."""
         return {
             "modelCalls": self.model_calls,
             "inFlight": self.in_flight,
@@ -69,6 +73,7 @@ class Activity:
 
 
 def _count(counter: Counter[str], key: str) -> int:
+    """Add one, and return the count. Keys beyond the limit are counted together."""
     key = key[:MAX_KEY_LENGTH]
     if key not in counter and len(counter) >= MAX_KEYS:
         key = OTHERS

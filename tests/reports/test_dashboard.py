@@ -137,6 +137,13 @@ def test_an_address_gives_its_conversation_or_says_not_found(stored, url, page):
     page.goto(url)
     expect(page.locator("h1")).to_contain_text("cut short")
     assert stored.halved in page.url  # so that a reload does not go to a newer one
+    page.goto(f"{url}#session={stored.long[:5]}")
+    (row := page.locator("tr.leads").last).click()
+    expect(page.locator("#reader .facts")).to_be_visible()
+    expect(row).to_be_in_viewport()
+    page.go_back()
+    page.go_back()
+    expect(page.locator("h1")).to_contain_text("cut short")
     bili("sessions", "rm", "--yes", stored.halved)
     poll(page)
     expect(page.locator("main")).to_contain_text("Not found")

@@ -154,13 +154,15 @@ def test_every_fold_leads_to_what_it_removed_and_what_it_put_in(page, proxy, sum
         call = rig.prompts.index(after) + 1
         before = rig.prompts[call - 2]
         (page.locator("circle.fold").first if place == 0 else rows.first).click(force=True)
-        expect(page.locator("#reader .facts")).to_contain_text(f"call {call},")
-        added, removed = (passages(page.locator(f"#reader section[data-key='{key}']")) for key in ("Put in", "Removed"))
+        expect(page.locator("#reader h2")).to_have_text(f"The fold at call {call}")
+        added, removed = (
+            passages(page.locator(f"#reader section[data-key='{key}']")) for key in ("Replaced by", "Removed")
+        )
         gone = [item.text[:200] for item in before.results if item.text not in after.text]
         assert gone
         assert [each["text"][:200] for each in removed if each["text"][:200] in gone] == gone
         assert all(each["text"] in after.text and each["text"] not in before.text for each in added)
-        assert any(each["kind"] == "summary" for each in added) == summarises
+        assert {each["kind"] for each in added} == {"summary" if summarises else "stub"}
     page.locator("#reader .passage[data-kind=result] a.ref").first.click()
     expect(page.locator("#reader pre")).to_have_count(1)
     assert passages(page.locator("#reader"))[0]["text"] in [item.text for item in before.results]

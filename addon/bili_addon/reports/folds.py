@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from bili_addon.fold.history import Turn
+from bili_addon.fold.policy import Step
 from bili_addon.fold.view import View
 from bili_addon.reports import passages
 from bili_addon.reports.cache import Fold
@@ -38,7 +39,8 @@ def by_summary(db: sqlite3.Connection, conversation: str, folds: list[Fold]) -> 
     found: dict[str, Fold] = {}
     for fold in folds:
         following = past.next_block(fold.at)
-        if following <= first:  # no summary was added, unless a rewind has gone back behind some
+        follows_a_rewind = following <= first and fold.step == Step.SUMMARY
+        if follows_a_rewind or fold is folds[0]:  # the first may follow a hand-off, which brings summaries
             before, _ = past.around(fold.at)
             first = before.view.next_block if before else following
         found |= {f"b{number}": fold for number in range(first, following)}

@@ -9,18 +9,22 @@ from rich.text import Text
 
 from bili_addon.reports.wording import one_line
 
-_BARS = "▁▂▃▄▅▆▇█"
+_BARS = " ▁▂▃▄▅▆▇█"
 _PLAIN_WIDTH = 120
 
 type Cell = str | Text
 
 
 def line(text: str, style: str = "") -> Text:
+    """Any text as one safe line."""
     return Text(one_line(text), style)
 
 
 def table(titles: Iterable[str], rows: Iterable[Iterable[Cell]]) -> Table:
-    """A title that begins with `>` heads figures. The one that ends with `…` gives way where the terminal is narrow."""
+    """A table with no frame.
+
+    A title that begins with `>` heads figures. One that ends with `…` gives way where the terminal is narrow.
+    """
     columns = [
         Column(title.strip(">…"), justify="right" if title[:1] == ">" else "left", no_wrap=not title.endswith("…"))
         for title in titles
@@ -37,10 +41,15 @@ def chart(values: list[int], width: int, height: int, top: int) -> list[str]:
     width = min(width, len(values))
     columns = [max(values[len(values) * x // width : len(values) * (x + 1) // width]) for x in range(width)]
     eighths = [round(8 * height * value / max(top, 1)) for value in columns]
-    return ["".join(f" {_BARS}"[min(max(n - 8 * y, 0), 8)] for n in eighths) for y in reversed(range(height))]
+
+    def cell(filled: int, row: int) -> str:
+        return _BARS[min(max(filled - 8 * row, 0), 8)]
+
+    return ["".join(cell(filled, row) for filled in eighths) for row in reversed(range(height))]
 
 
 def as_text(renderable: RenderableType) -> str:
+    """A page as plain text, for a pipe."""
     buffer = io.StringIO()
     Console(file=buffer, width=_PLAIN_WIDTH, color_system=None).print(renderable)
     return "\n".join(row.rstrip() for row in buffer.getvalue().splitlines())

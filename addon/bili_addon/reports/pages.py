@@ -64,7 +64,7 @@ def sessions(listed: list[Session]) -> RenderableType:
             f"{each.totals.calls:,}",
             f"{each.totals.folds:,}",
             tokens(each.conversation.status.context) if each.conversation.status else "",
-            line(each.totals.saving, "red" if each.totals.is_loss else "green"),
+            line(each.totals.saving if each.totals.calls else "", "red" if each.totals.is_loss else "green"),
             _clipped(each.conversation.title, _TITLE_WIDTH),
         )
         for each in listed

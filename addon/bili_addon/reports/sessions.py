@@ -41,7 +41,7 @@ class Session:
         if status.loop:
             notes.append(f"The model is repeating itself: {status.loop}")
         if failures := status.summary_failures:
-            notes.append(f"The model failed {counted(failures, 'summary request')} in a row; stubs stand in.")
+            notes.append(f"The model gave no summary when last asked ({counted(failures, 'request')} in a row).")
         return [note for note in notes if note]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from aiohttp import web
+from cachetools.func import ttl_cache
 
 from bili_addon.reports import selection, sessions, totals
 from bili_addon.reports.data import as_data
@@ -20,6 +21,7 @@ from bili_addon.store.workers import in_thread
 from bili_addon.web import dashboard
 
 _CODE = Path(__file__).parents[1]
+_SECONDS_BETWEEN_CHECKS = 30  # of the installed code, for what is polled
 
 
 def mount(app: web.Application, service: Service) -> None:
@@ -50,6 +52,7 @@ class _Own:
 
     def __init__(self, service: Service) -> None:
         self._service = service
+        self._lately_on_disk = ttl_cache(1, _SECONDS_BETWEEN_CHECKS)(self._on_disk)
         self.identity = {
             "version": _installed_version(),
             "pid": os.getpid(),
@@ -71,11 +74,11 @@ class _Own:
             stats |= await in_thread(self._ledger)
         except database.StoreError as error:
             service.activity.warn(error.warning)
-        return stats | await self._traffic()
+        return stats | await self.status() | self._traffic()
 
     async def health(self) -> Health:
         """Whether this proxy is working. It reads no ledger, so it is cheap to poll."""
-        return judge(await self._traffic())
+        return judge(self.identity | await asyncio.to_thread(self._lately_on_disk) | self._traffic())
 
     async def line(self) -> dict[str, Any]:
         """The status line of this launch's main conversation, and the number of its folds."""
@@ -87,9 +90,9 @@ class _Own:
         folds = overview.session.totals.folds if overview.session else 0
         return {"instanceId": self._service.lane.run, "line": status_line(overview), "folds": folds}
 
-    async def _traffic(self) -> dict[str, Any]:
+    def _traffic(self) -> dict[str, Any]:
         unmatched = {"unmatchedProviders": self._service.config.unmatched_providers()}
-        return await self.status() | self._service.activity.snapshot() | unmatched
+        return self._service.activity.snapshot() | unmatched
 
     def _overview(self, db: sqlite3.Connection, proxies: list[Health]) -> Overview:
         main = selection.of_launch(db, self._service.lane.run)
@@ -103,6 +106,7 @@ class _Own:
         return {"diskVersion": installed, "stale": stale}
 
     def _ledger(self, db: sqlite3.Connection) -> dict[str, Any]:
+        """This launch's sums, in all and by conversation."""
         run = self._service.lane.run
         found = ((conversations.get(db, name), sums) for name, sums in totals.by_conversation(db, run).items())
         listed = [_without_text(conversation, sums) for conversation, sums in found if conversation]
@@ -110,6 +114,7 @@ class _Own:
 
 
 def _without_text(conversation: conversations.Conversation, sums: totals.Totals) -> dict[str, Any]:
+    """A conversation as `stats` lists it."""
     status = conversation.status
     return {
         **as_data(sums),

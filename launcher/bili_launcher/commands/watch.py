@@ -40,6 +40,7 @@ def command(session: str | None, as_json: bool) -> None:
 
 
 def _screen(overview: Overview, console: Console) -> Group:
+    """The status page, with a chart of the context below it if there is room."""
     page = pages.status(overview)
     height = min(console.height - len(console.render_lines(page)) - 2, _TALLEST_CHART)
     if not overview.session or height < 1:

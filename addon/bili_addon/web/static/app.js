@@ -24,6 +24,14 @@ let polls = 0;
 let arrived = {}; // the panes as of the last change of place, and what is still to be scrolled
 let opener; // the link that opened the reader
 
+const paneOf = ({ session, project, tab }) => JSON.stringify([session, project, tab]);
+
+/** Write the whole id of the conversation that is shown into the address, so that a reload shows the same one. */
+function pin(session) {
+  arrived.main = paneOf({ ...place(), session });
+  amend({ session });
+}
+
 /** Draw a part of the page, unless all that it is made from is as it was. */
 function show(id, sources, build) {
   const all = [location.hash, JSON.stringify(remembered().expanded), ...sources];
@@ -78,7 +86,7 @@ function drawMain({ session, project, tab, q, when, limit, page }) {
   subject.want(project ?? session, polls, () => (project ? get("project", { project }) : about(session, "")));
   const found = subject.value;
   const id = found?.conversation?.id;
-  if (id && id !== session) return amend({ session: id }); // it was given by its start
+  if (id && id !== session) return pin(id); // it was given by its start
   const progress = follows && JSON.stringify(project ? [polls] : [found?.conversation.seenAt, found?.totals]);
   pane.want(found && `${project ?? id} ${name}`, JSON.stringify([progress, q, when, limit, page]), () => load({ ...place(), id }));
 
@@ -120,7 +128,7 @@ function settle() {
 
 function draw() {
   const newest = list.value?.sessions[0];
-  if (newest && !place().session && !place().project) return amend({ session: newest.conversation.id });
+  if (newest && !place().session && !place().project) return pin(newest.conversation.id);
   drawSidebar(place());
   drawMain(place());
   drawReader(place());
@@ -131,8 +139,8 @@ function draw() {
 /** The place has changed: by a link, by Back, or by loading the page. */
 async function arrive() {
   if (place().secret) await takeSecret().then(poll);
-  const { session, project, tab, ref, fold, of, from, line, match, lead } = place();
-  const [before, main] = [arrived, JSON.stringify([session, project, tab])];
+  const { ref, fold, of, from, line, match, lead } = place();
+  const [before, main] = [arrived, paneOf(place())];
   const opened = ref || fold ? JSON.stringify([ref, fold, of, from, line, match, lead]) : "";
   const stays = main === before.main;
   const returns = Boolean(history.state);

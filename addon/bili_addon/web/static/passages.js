@@ -3,7 +3,7 @@
 import { counted, el, whole } from "./dom.js";
 import { expand, isExpanded, refLink } from "./place.js";
 
-const REF = /\b(m\d{5,}(?:[–-]m\d{5,})?|b[1-9]\d*)\b/;
+const REF = /\b((?:[0-9a-f]{8}:)?(?:m\d{5,}(?:[–-]m\d{5,})?|b[1-9]\d{0,4}))\b/;
 const INLINE_IMAGE = /^image\/(png|jpeg|gif|webp)$/;
 const SHORT = { lines: 7, length: 700 };
 const ROOMY = { lines: 60, length: 6000 };

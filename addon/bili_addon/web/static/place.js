@@ -11,6 +11,8 @@ import { el } from "./dom.js";
 export const CLOSED = { ref: "", fold: "", of: "", from: "", line: "", match: "", lead: "" };
 const NO_SEARCH = { q: "", when: "", limit: "" };
 
+let owner = "";
+
 export const place = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
 /** The address of this place with these changes. An empty value removes its name. */
@@ -20,14 +22,28 @@ export function link(changes) {
 
 export const toTab = (tab) => link({ ...CLOSED, ...NO_SEARCH, tab });
 export const toProject = (project) => link({ ...CLOSED, ...NO_SEARCH, project, session: "", tab: "", page: "" });
-export const toSource = (source) => link({ ...CLOSED, of: place().of, ...source });
+export const toSource = (source) => link({ ...CLOSED, of: owner, ...source });
 
 export function toSession(session, tab = place().tab) {
   const { project, page } = place();
   return link({ ...CLOSED, ...NO_SEARCH, session, project: "", tab: project ? "" : tab, page: project ? "" : page });
 }
 
-export const refLink = (ref) => el("a.ref", { href: toSource({ ref }) }, ref);
+/** A ref as a link. It may begin with its conversation, as `1a2b3c4d:m00042`. */
+export function refLink(text) {
+  const [ref, of = owner] = text.split(":").reverse();
+  return el("a.ref", { href: toSource({ ref, of }) }, text);
+}
+
+/** What `build` gives, with its refs leading into this conversation rather than the page's own. */
+export function ownedBy(conversation, build) {
+  owner = conversation;
+  try {
+    return build();
+  } finally {
+    owner = "";
+  }
+}
 
 /** Change the place without adding to the history, as typing does. */
 export function amend(changes) {

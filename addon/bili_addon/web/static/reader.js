@@ -1,9 +1,9 @@
 // The reader, which opens beside any tab: an original, a summary with what it stands for, or what a fold did.
 
 import { about } from "./api.js";
-import { counted, dotted, el, whole } from "./dom.js";
+import { counted, dotted, el, time, whole } from "./dom.js";
 import { locate, passage } from "./passages.js";
-import { CLOSED, link, refLink, toSession } from "./place.js";
+import { CLOSED, link, ownedBy, refLink, toSession } from "./place.js";
 import { blockRow, foldLink } from "./summaries.js";
 
 const section = (title, aside, ...items) => el("section", { "data-key": title }, el("header.part", el("h3", title), el("small", aside)), items);
@@ -35,16 +35,20 @@ function folded({ fold, added, removed, removedCount, pageSize }, where) {
   const from = Number(where.from) || 0;
   const shown = removedCount > pageSize ? `${whole(from + 1)}–${whole(from + removed.length)} of ` : "";
   const listed = (passages, name) => passages.map((each, index) => passage(each, `${fold.call} ${name} ${from + index}`));
+  // The stubs come first only where they are all that stands for what was removed.
+  const leading = added.some(({ kind }) => kind === "summary") ? ["summary", "task log"] : ["stub", "task log"];
+  const { true: replacing = [], false: rest = [] } = Object.groupBy(added, ({ kind }) => leading.includes(kind));
   const paid = `cost ${fold.cost}, returned ${fold.returned}; ${fold.hasPaidBack ? `paid back ${fold.paidBack}` : "not yet paid back"} (estimated)`;
   return [
-    el("p.facts", dotted(foldLink(fold), fold.step, `${fold.sizes} tokens`, paid)),
-    !from && section("Put in", counted(added.length, "passage"), listed(added, "added")),
+    el("p.facts", dotted(time(fold.at), `${fold.step} fold`, `${fold.sizes} tokens`, paid)),
+    !from && replacing.length > 0 && section("Replaced by", "", listed(replacing, "replacing")),
     section(
       "Removed",
       `${shown}${counted(removedCount, "passage")}; a ref opens the whole of one`,
       listed(removed, "removed"),
       from + pageSize < removedCount && el("a.more", { href: link({ from: from + pageSize }) }, "The next passages"),
     ),
+    !from && rest.length > 0 && section("Also put in", counted(rest.length, "passage"), listed(rest, "rest")),
   ];
 }
 
@@ -53,6 +57,6 @@ export function source(where, value, lack) {
   const title = where.ref ?? `The fold at call ${where.fold}`;
   const elsewhere = where.of && el("a.more", { href: toSession(where.of) }, `Conversation ${where.of.slice(0, 8)}`);
   const close = el("a.close", { href: link(CLOSED), title: "Esc" }, "Close");
-  const body = value ? (where.ref ? original : folded)(value, where) : lack;
+  const body = value ? ownedBy(where.of, () => (where.ref ? original : folded)(value, where)) : lack;
   return [el("header.top", el("h2", title), elsewhere, close), el("div", { "data-key": `${title} ${where.from}` }, body)];
 }

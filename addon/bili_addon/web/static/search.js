@@ -2,10 +2,10 @@
 
 import { about, get } from "./api.js";
 import { card, dotted, el, empty, time } from "./dom.js";
-import { amend, place, toSource } from "./place.js";
+import { amend, ownedBy, place, toSource } from "./place.js";
 import { original } from "./reader.js";
 
-const REF = /^\s*(m\d+(\s*[–-]\s*m?\d+)?|b\d+)\s*$/i;
+const REF = /^\s*(?:(?<of>[0-9a-f]{4,}):)?(?<ref>m\d+(?:\s*[–-]\s*m?\d+)?|b\d+)\s*$/i;
 
 /** A refused query is an answer like any other, so that the box stays while the user types on. */
 const orRefusal = (loading) => loading.catch((error) => ([400, 404].includes(error.status) ? { refusal: error.message } : Promise.reject(error)));
@@ -13,7 +13,8 @@ const orRefusal = (loading) => loading.catch((error) => ([400, 404].includes(err
 async function load({ id, project, q = "", when, limit }) {
   if (!q.trim()) return { q };
   const searching = project ? get("project/search", { project, q, when, limit }) : about(id, "/search", { q, when, limit });
-  const opening = id && REF.test(q) ? orRefusal(about(id, "/original", { ref: q })) : null;
+  const { of = id, ref } = REF.exec(q)?.groups ?? {};
+  const opening = of && ref ? orRefusal(about(of, "/original", { ref })) : null;
   const [found, named] = await Promise.all([orRefusal(searching), opening]);
   return { q, ...found, named };
 }
@@ -34,6 +35,7 @@ function hit({ ref, origin, line, pieces, match, lead, conversation, title, at, 
 
 function draw({ q, hits = [], count, more, refusal, named }) {
   const { project, q: typed = "", when = "" } = place();
+  const { of, ref } = REF.exec(q)?.groups ?? {};
   const placeholder = project ? "Search all of this project's conversations" : "Search all that was said, or give a ref such as m00004";
   const box = (name, value, hint) =>
     el("input", { type: "search", value, placeholder: hint, "aria-label": hint, oninput: ({ target }) => amend({ [name]: target.value, limit: "" }) });
@@ -41,7 +43,7 @@ function draw({ q, hits = [], count, more, refusal, named }) {
   const nothing = named?.refusal ?? refusal ?? "No line matches. Try fewer or other words.";
   return [
     el("div.boxes", box("q", typed, placeholder), box("when", when, "When, as: 3 days ago")),
-    named?.passages && card(q.trim(), el("small", "the original"), original(named, { ref: q.trim() })),
+    named?.passages && card(q.trim(), el("small", "the original"), ownedBy(of, () => original(named, { of, ref }))),
     hits.length > 0 && card("Best matches", el("small", { role: "status" }, count), hits.map(hit), longer),
     q.trim() && !hits.length && !named?.passages && empty(nothing),
   ];
