@@ -174,7 +174,9 @@ CLIENTS = [
         start="-p",
         resume="-c -p",
         shell=shell_tool("bash"),
-        config={".omp/agent/config.yml": "modelRoles:\n  default: anthropic/claude-opus-4-8\nstartup:\n  setupWizard: false\n"},
+        config={
+            ".omp/agent/config.yml": "modelRoles:\n  default: anthropic/claude-opus-4-8\nstartup:\n  setupWizard: false\n"
+        },
         transcripts=".omp/agent/sessions/**/*.jsonl",
         compact="--config small.yml -c -p Pause.",
         compact_files={

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from bili_launcher.clients import client_for
+from bili_launcher.clients import client_for, extensions
+from bili_launcher.clients.client import Launch
 from bili_launcher.clients.discovery import discover
 from bili_launcher.process import CannotRun, command_line
 from tests.launcher.conftest import launch, started_with, write
@@ -29,6 +30,11 @@ URL = "https://llm.example/v1"
         ("pi", "~/.pi/agent/models.json", '{"providers": {"x": {"api": "openai-completions", "baseUrl": "@"}}}'),
         ("gemini", ".env", "export GOOGLE_GEMINI_BASE_URL=@ # ours\nAPP_BASE_URL=https://shop.example"),
         ("qwen", "~/.qwen/settings.json", '{"modelProviders": {"openai": [{"baseUrl": "@"}]}}'),
+        ("omp", "~/.omp/agent/models.yml", "providers:\n  x:\n    baseUrl: @\n    api: openai-completions\n"),
+        ("omp", "~/.omp/profiles/work/agent/models.yaml", "providers: {x: {baseUrl: '@'}}"),
+        ("hermes", "~/.hermes/config.yaml", 'model:\r\n  provider: custom\r\n  base_url: "@"  # ours\r\n'),
+        ("hermes", "~/.hermes/.env", "OPENAI_BASE_URL=@\n"),
+        ("dsh", "~/.dsh/profiles/web/cordis.patch.yml", "- id: llm-deepseek\n  config:\n    baseURL: @\n"),
         ("crush", "crush.json", '{"providers": {"x": {"base_url": "$MY_GATEWAY"}}}'),
         ("aider", "~/.aider.conf.yml", "openai-api-base: @\n"),
     ],
@@ -127,6 +133,36 @@ def test_pis_subcommands_stay_first(stand_in):
     stand_in("pi")
     assert started_with(launch("pi", "install", "x"))[0] == ["install", "x"]
     assert started_with(launch("pi", "-c"))[0][::2] == ["--extension", "-c"]
+
+
+def test_omp_is_given_its_own_proxy_variable_and_the_users_is_obeyed(stand_in, monkeypatch):
+    stand_in("omp")
+    monkeypatch.setenv("PI_PROXY", "http://users.example:1")
+    monkeypatch.setenv("PI_PROXY_OPENAI", "http://users.example:2")
+    result = launch("omp", "models")
+    arguments, env = started_with(result)
+    assert (arguments, env["PI_PROXY"]) == (["models"], env["BILLION_CONTEXT_PROXY"])
+    assert "going out through http://users.example:1\n" in result.stderr
+    assert "PI_PROXY_OPENAI takes that provider's calls past bili" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "place"),
+    [(["web"], 1), (["--profile", "web"], 0), (["plugin", "add", "x"], None), (["--help"], None), ([], None)],
+)
+def test_dsh_gets_its_plugin_only_when_it_boots_a_profile(arguments, place):
+    started = Launch("dsh", list(arguments), {}, "", [], [])
+    extensions.dsh(started)
+    assert (started.arguments.index("--patch") if started.arguments != arguments else None) == place
+
+
+@pytest.mark.parametrize(
+    ("step", "variable"), [(extensions.hermes, "HERMES_MANAGED_DIR"), (extensions.opencode, "OPENCODE_TUI_CONFIG")]
+)
+def test_a_variable_that_the_user_has_set_is_not_taken_for_our_extensions(step, variable):
+    started = Launch("client", [], {variable: "theirs"}, "", [], [])
+    step(started)
+    assert started.env[variable] == "theirs"
 
 
 def test_the_users_no_proxy_is_kept_except_where_it_hides_a_model(stand_in, monkeypatch):

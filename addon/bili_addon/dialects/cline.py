@@ -16,11 +16,11 @@ CLIENT = Client(
         notices=(r"\[ERROR\] You did not use a tool", r"\[TASK RESUMPTION\]", r"# (?:TODO LIST|task_progress) "),
         headings=(r"\[\w+(?: (?:for|in|to) .{0,4000}?)?\] Result:",),
         wrappers=(
-            r"<task>((?:(?!</task>).)*)</task>",
-            rf"(?:{_INTRODUCTION})?<{_TAG}>((?:(?!</{_TAG}>).)*)</{_TAG}>",
-            r"\[TASK RESUMPTION\].*?<user_message>((?:(?!</?user_message>).)*)</user_message>",
+            r"<task>((?:(?!</task>).)*+)</task>",
+            rf"(?:{_INTRODUCTION})?<{_TAG}>((?:(?!</{_TAG}>).)*+)</{_TAG}>",
+            r"\[TASK RESUMPTION\].*?<user_message>((?:(?!</?user_message>).)*+)</user_message>",
         ),
         quotes=(rf"(?:\[The user has switched to ACT MODE[^\n]*\s*)?(?:{_INTRODUCTION})?{_QUOTED}",),
-        closing_quotes=(rf"\n{_INTRODUCTION}<feedback>((?:(?!</?feedback>).)*)</feedback>\s*\Z",),
+        closing_quotes=(rf"\n{_INTRODUCTION}<feedback>((?:(?!</?feedback>).)*+)</feedback>\s*\Z",),
     ),
 )

@@ -8,6 +8,6 @@ CLIENT = Client(
     sent_it=lambda sent: sent.header("x-interaction-type").startswith("conversation-"),
     session=lambda sent: Session(is_aside=sent.header("x-interaction-type") == "conversation-compaction"),
     tools={"manage_todo_list": Verb.PLAN, "update_todo.todos": Verb.PLAN, "ask_user": Verb.ASK},
-    markup=Markup(tags=("system_notification", "reminder")),
+    markup=Markup(tags=("system_notification", "system_reminder")),
     resume_last="--continue",
 )

@@ -85,7 +85,7 @@ def _as_typed(text: str) -> str:
         text = text[leading.end() :]
     end = len(text.rstrip())
     while closing := _TRAILING.search(text, max(end - _LONGEST_TAG, 0), end):
-        start = max(text.rfind(f"<{closing[1]}>", 0, end), text.rfind(f"<{closing[1]} ", 0, end))
+        start = text.rfind(f"<{closing[1]}", 0, end)
         if start < 0:
             break
         end = start

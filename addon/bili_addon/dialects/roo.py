@@ -10,8 +10,8 @@ CLIENT = Client(
     markup=Markup(
         quotes=(
             r'\{"status": ?"(?:denied|approved|guidance)",(?: ?"message": ?"[^"]*",)?'
-            r' ?"feedback": ?("(?:[^"\\]|\\.)*")',
-            r"Command is still running in terminal.*\n<user_message>(.*)</user_message>\s*\Z",
+            r' ?"feedback": ?("(?:[^"\\]|\\.)*+")',
+            r"Command is still running in terminal(?>.*\n<user_message>)(.*)</user_message>\s*\Z",
         )
     ),
 )

@@ -23,11 +23,12 @@ from bili_addon.fold.stubs import clip
 _ROUNDS = 3  # before each notice
 _LONGEST_ROUND = 10  # steps
 _LOOK_BACK = 60  # steps
+_LONGEST_SCANNED = 200_000  # characters; a longer result must be the same to the letter
 _TRIED = 5  # steps before the loop that the notice lists
 
 _REMARKS = ("description", "explanation", "justification", "timeout", "timeout_ms", "yield_time_ms")  # arguments
 _VOLATILE = re.compile(
-    r"""\b\d[\d.,]*+\ ?(?:[nµum]?s|secs?|seconds?|m|min|minutes?|milliseconds?|秒|毫秒)(?![a-z])
+    r"""\b\d[\d.,]{0,12}+\ ?(?:[nµum]?s|secs?|seconds?|m|min|minutes?|milliseconds?|秒|毫秒)(?![a-z])
       | \b\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?
       | (?<=\dT)\d\d:[\d:.]+
       | \b0x[0-9a-f]{6,}
@@ -63,13 +64,21 @@ class _Step:
         self.changes = [each for each in turn.exchanges if each.action.verb in (Verb.EDIT, Verb.WRITE)]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Step) and self.calls == other.calls and self._outcome == other._outcome
+        if not isinstance(other, _Step) or self.calls != other.calls:
+            return False
+        return self._line_counts == other._line_counts and self._outcome == other._outcome
+
+    @cached_property
+    def _line_counts(self) -> list[int]:
+        """Tells most results apart at a hundredth of the cost of `_outcome`."""
+        return [part.text.count("\n") for part in self._parts if part.kind is Kind.RESULT]
 
     @cached_property
     def _outcome(self) -> int:
         returned = [part for part in self._parts if part.kind in (Kind.RESULT, Kind.SAID)]
-        texts = tuple(_VOLATILE.sub("", self._dialect.own_words(part.text)) for part in returned)
-        return hash((texts, tuple(media.data for part in returned for media in part.media)))
+        texts = (self._dialect.own_words(part.text) for part in returned)
+        steady = tuple(_VOLATILE.sub("", text) if len(text) <= _LONGEST_SCANNED else text for text in texts)
+        return hash((steady, tuple(media.data for part in returned for media in part.media)))
 
     @property
     def waits(self) -> bool:

@@ -9,7 +9,7 @@ from bili_addon.fold.actions import Verb
 _SESSION_IN_USER_ID = re.compile(r'(?:"session_id":\s*"|_account_[\w-]*_session_)([\w-]+)')
 
 # What the user types while a tool runs is passed on in a reminder, with a closing order of the client's.
-_INTERJECTION = r"<system-reminder>\s*The user sent [^\n:]{0,80}:\s*"
+_INTERJECTION = r"<system-reminder>\s*The user sent [^\n:]{0,80}:\s*+"
 _WORDS = r"((?:(?!</?system-reminder>).)*?)"
 _INTERJECTION_END = r"(?:\n\n(?:IMPORTANT: After|Please address|This is how)[^\n]*)?\n?</system-reminder>"
 
