@@ -1,14 +1,17 @@
 """The dashboard against what a provider received: the request, and what each fold changed in it."""
 
 import json
+import lzma
 
 import pytest
 from playwright.sync_api import expect
 
+from bili_addon import paths
 from tests.folding.rig import SMALL, WINDOW, Rig, bili, bulk
 from tests.mock import Call, Reply, summarise
 from tests.mock.agents import AGENTS, Failure, Image
 from tests.proxy import Proxy
+from tests.reliability.release import RELEASES
 from tests.reports.browser import address, conversation_of, poll, tab
 
 IMAGE, EMPTY = "<image>", "<empty>"
@@ -189,3 +192,25 @@ def test_a_hit_in_a_summary_of_summaries_is_marked_in_that_summary(page, proxy):
     expect(page.locator("#reader .facts")).to_contain_text("tier 2")
     expect(page.locator("#reader pre:has(mark)")).to_contain_text("The aardvark is mended.")
     expect(page.locator("#reader mark")).to_have_text("aardvark")
+
+
+@pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda folder: folder.name)
+def test_folds_and_summaries_of_earlier_releases_lead_to_their_sources_too(home, release):
+    (paths.private_dir(paths.data_dir()) / "bili.db").write_bytes(
+        lzma.decompress((release / "bili.db.xz").read_bytes())
+    )
+    with Proxy(home=home) as own:
+        listed = own.get("sessions")["sessions"]
+        assert len(listed) == len(AGENTS)
+        for one in (f"sessions/{each['conversation']['id']}" for each in listed):
+            calls = [fold["call"] for fold in own.get(f"{one}/detail")["cache"]["folds"]]
+            changes = {call: own.get(f"{one}/fold?call={call}") for call in calls}
+            assert all(change["removed"] for change in changes.values())
+            summaries = own.get(f"{one}/blocks")["summaries"]
+            replaced = {(ref, each["fold"]["call"]) for each in summaries for ref in each["sources"]}
+            for each in summaries:
+                call = each["fold"]["call"]
+                assert (
+                    each["ref"] in [added["ref"] for added in changes[call]["added"]] or (each["ref"], call) in replaced
+                )
+            assert "summary" in [passage["kind"] for passage in own.get(f"{one}/view")["passages"]]

@@ -43,6 +43,7 @@ def heading(each: Conversation, why: str) -> Group:
 
 
 def money(sums: Totals) -> list[tuple[Cell, Cell]]:
+    """The rows that say what was spent and what that saved."""
     ours = f"{counted(sums.summary_calls, 'summary call')} and {counted(sums.hidden_rounds, 'recall round')}"
     colour = "bold red" if sums.is_loss else "bold green"
     return [
@@ -73,6 +74,7 @@ def sessions(listed: list[Session]) -> RenderableType:
 
 
 def cache_report(report: cache.Report, full: bool) -> Group:
+    """The page of `bili cache`. With `full`, it lists every fold and every miss."""
     sums = report.totals
     split = (sums.cached_tokens, sums.written_tokens, sums.fresh_tokens, sums.output_tokens)
     usage = "{} read from the cache, {} written to it, {} uncached; {} output".format(*map(tokens, split))
@@ -90,6 +92,7 @@ def cache_report(report: cache.Report, full: bool) -> Group:
 
 
 def _conversation(overview: Overview, session: Session) -> list[RenderableType]:
+    """The status page's part on one conversation."""
     parts: list[RenderableType] = [heading(session.conversation, overview.chosen_as), ""]
     if now := session.conversation.status:
         sizes = [
@@ -127,6 +130,7 @@ def _sub_agents(overview: Overview) -> list[RenderableType]:
 
 
 def _folds(folds: list[cache.Fold], full: bool) -> list[RenderableType]:
+    """Whether the folds have paid back, and a row for each of the newest."""
     if not folds:
         return [line("Nothing has been folded yet.")]
     shown = folds if full else folds[-_NEWEST_FOLDS:]
@@ -139,12 +143,15 @@ def _folds(folds: list[cache.Fold], full: bool) -> list[RenderableType]:
         for fold in shown
     ]
     paid = sum(fold.paid_back_after is not None for fold in folds)
-    note = "estimated" + f"; the newest {len(shown)} follow, and --full lists all" * (len(shown) < len(folds))
+    note = "estimated"
+    if len(shown) < len(folds):
+        note += f"; the newest {len(shown)} follow, and --full lists all"
     titles = [">Call", "Time…", "Step", ">Before", ">After", ">Cost", ">Returned", "Paid back"]
     return [_noted(f"Folds: {paid:,} of {len(folds):,} have paid back", note, "bold"), table(titles, rows)]
 
 
 def _noted(text: str, note: str, style: str = "") -> Text:
+    """A text followed by a dim note."""
     return Text.assemble(line(text, style), (" · ", "dim"), line(note, "dim"))
 
 

@@ -70,7 +70,10 @@ export class Answer {
 
   async #load(version, loading) {
     [this.#version, this.#loading] = [version, loading];
-    const [value, error] = await loading.then((found) => [found, null], (failed) => [null, failed]);
+    const [value, error] = await loading.then(
+      (found) => [found, null],
+      (failed) => [null, failed],
+    );
     if (this.#loading !== loading) return;
     const keeps = error ? error.status !== 404 : JSON.stringify(value) === JSON.stringify(this.value);
     if (!keeps) this.value = value;

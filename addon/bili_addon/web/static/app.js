@@ -48,9 +48,14 @@ function lack({ error }) {
 
 function drawTrouble() {
   const silent = lanes.value?.lanes.find(({ state }) => state === "not answering");
-  const stale = list.value && lanes.error ? " What is shown may be out of date." : "";
-  const message = (lanes.error ?? list.error)?.message ?? (silent && `the lane ${silent.lane} is not answering: ${silent.detail}`);
-  update(part("trouble"), message && sentence(message + stale));
+  const stale = [list, subject, pane].find(({ value, error }) => value && error);
+  const error = lanes.error ?? list.error ?? stale?.error;
+  const message = error?.message ?? (silent && `the lane ${silent.lane} is not answering: ${silent.detail}`);
+  update(
+    part("trouble"),
+    message && sentence(message),
+    error && list.value && el("span", " What is shown may be out of date."),
+  );
   part("trouble").hidden = !message;
   document.body.style.setProperty("--top", `${part("trouble").offsetHeight}px`);
 }
@@ -88,16 +93,21 @@ function drawMain({ session, project, tab, q, when, limit, page }) {
   const id = found?.conversation?.id;
   if (id && id !== session) return pin(id); // it was given by its start
   const progress = follows && JSON.stringify(project ? [polls] : [found?.conversation.seenAt, found?.totals]);
-  pane.want(found && `${project ?? id} ${name}`, JSON.stringify([progress, q, when, limit, page]), () => load({ ...place(), id }));
+  pane.want(found && `${project ?? id} ${name}`, JSON.stringify([progress, q, when, limit, page]), () =>
+    load({ ...place(), id }),
+  );
 
   const reload = () => (pane.expire(), draw());
   show("heading", [found], () => found && (project ? projectHeading(found, project) : sessionHeading(found)));
   show("tabs", [subject.error?.status], () => {
     const offered = (project || session) && subject.error?.status !== 404 ? Object.entries(tabs) : [];
-    return offered.map(([key, { title }]) => el("a", { href: toTab(key), "data-key": key, "aria-current": key === name }, title));
+    return offered.map(([key, { title }]) =>
+      el("a", { href: toTab(key), "data-key": key, "aria-current": key === name }, title),
+    );
   });
   show("pane", [found, subject.error, pane.value, pane.error, list.value && !session, list.error], () => {
-    if (!session && !project) return list.value ? empty("No conversation yet. `bili-launch CLIENT` starts one.") : lack(list);
+    if (!session && !project)
+      return list.value ? empty("No conversation yet. `bili-launch CLIENT` starts one.") : lack(list);
     if (!found || !pane.value) return lack(found ? pane : subject);
     return el("div.stack", { "data-key": `${project ?? id} ${name}` }, drawPane(pane.value, found, reload));
   });
@@ -152,7 +162,10 @@ async function arrive() {
   holdingStill(stays && opener, draw);
   if (opened && opened !== before.opened) part("reader").focus({ preventScroll: true });
   else if (!opened && before.opened && opener?.isConnected) opener.focus({ preventScroll: true });
+  else if (before.main && !stays && hasLostFocus()) document.querySelector("main").focus({ preventScroll: true });
 }
+
+const hasLostFocus = () => document.activeElement === document.body || !document.activeElement.checkVisibility();
 
 /** Opening the reader narrows the pane and so moves its text. This keeps one node of it in its place. */
 function holdingStill(node, change) {

@@ -9,7 +9,8 @@ const HEIGHT = 264;
 const MARGIN = { left: 44, right: 10, top: 12, bottom: 24 };
 const PIXELS_PER_FOLD = 10; // closer than this, dots would hide the line
 const REACH = 8; // pixels, within which the pointer takes a fold
-const LABEL = "The context's size at each call. Left and Right move by a call, Up and Down by a fold, and Enter opens a fold.";
+const LABEL =
+  "The context's size at each call. Left and Right move by a call, Up and Down by a fold, and Enter opens a fold.";
 const round = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
 function ticks(low, high, count) {
@@ -42,7 +43,8 @@ function picture({ timeline: { context, alone }, budget, first }, folds, scale) 
   const rule = (kind, size) => svg(`line.${kind}`, { x1: MARGIN.left, x2: right, y1: y(size), y2: y(size) });
   const area = (kind, values) => svg(`path.${kind}`, { d: `${trace(values, first, scale)}V${floor}H${MARGIN.left}Z` });
   const roomy = folds.length * PIXELS_PER_FOLD < width;
-  const dot = ({ call }) => svg("circle.fold", { cx: x(call), cy: y(context[call - 1]), r: String(call) === place().fold ? 6.5 : 4 });
+  const dot = ({ call }) =>
+    svg("circle.fold", { cx: x(call), cy: y(context[call - 1]), r: String(call) === place().fold ? 6.5 : 4 });
   const notch = ({ call }) => svg("line.fold", { x1: x(call), x2: x(call), y1: floor - 5, y2: floor });
   return svg(
     "svg",
@@ -136,7 +138,11 @@ class Chart extends HTMLElement {
   #moveTo(wanted) {
     const { timeline, first } = this.#model;
     const call = (this.#call = Math.min(Math.max(wanted, first + 1), timeline.context.length));
-    const rows = { Context: timeline.context, "From the cache": timeline.cached, "Client alone, about": timeline.alone };
+    const rows = {
+      Context: timeline.context,
+      "From the cache": timeline.cached,
+      "Client alone, about": timeline.alone,
+    };
     update(
       this.#tip,
       el("b", `Call ${whole(call)}`),
@@ -153,4 +159,5 @@ class Chart extends HTMLElement {
 
 customElements.define("context-chart", Chart);
 
-export const chart = (model) => el("context-chart.chart", { model, tabindex: 0, role: "application", "aria-label": LABEL });
+export const chart = (model) =>
+  el("context-chart.chart", { model, tabindex: 0, role: "application", "aria-label": LABEL });

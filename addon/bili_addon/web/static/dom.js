@@ -60,7 +60,8 @@ function reused(old, fresh) {
   }
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) {
-    if (name === "style") old.style.cssText = value; // the page's policy forbids setting the attribute
+    if (name === "style")
+      old.style.cssText = value; // the page's policy forbids setting the attribute
     else if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
   for (const name of PROPERTIES) if (name in old) old[name] = fresh[name];

@@ -31,9 +31,14 @@ export function locate(text, { line, match = "", lead = "" }) {
 }
 
 function attachment({ mime, data }) {
-  if (!data || /^\w+:/.test(data)) return el("p.absent", `${mime}, given by its address, which this page does not fetch: ${data}`);
-  if (!INLINE_IMAGE.test(mime)) return el("p.absent", `A file (${mime}). `, el("code", "bili show REF --media 1 -o FILE"), " saves it.");
-  return el("img", { src: `data:${mime};base64,${data.replaceAll("-", "+").replaceAll("_", "/")}`, alt: `An image (${mime})` });
+  if (!data || /^\w+:/.test(data))
+    return el("p.absent", `${mime}, given by its address, which this page does not fetch: ${data}`);
+  if (!INLINE_IMAGE.test(mime))
+    return el("p.absent", `A file (${mime}). `, el("code", "bili show REF --media 1 -o FILE"), " saves it.");
+  return el("img", {
+    src: `data:${mime};base64,${data.replaceAll("-", "+").replaceAll("_", "/")}`,
+    alt: `An image (${mime})`,
+  });
 }
 
 export function isLong({ kind, text }) {
@@ -60,7 +65,11 @@ export function passage(item, key, { open = false, found = null } = {}) {
   const clamps = !open && isLong(item);
   const lines = text.split("\n").length;
   const extent = lines > 1 && !cut ? counted(lines, "line") : counted(text.length, "character");
-  const toggle = el("button.more", { "aria-expanded": expanded, onclick: () => expand([key], !expanded) }, expanded ? "Show less" : `Show all ${extent}`);
+  const toggle = el(
+    "button.more",
+    { "aria-expanded": expanded, onclick: () => expand([key], !expanded) },
+    expanded ? "Show less" : `Show all ${extent}`,
+  );
   const hidden = byBili && !ref && ["call", "recall"].includes(kind);
   return el(
     byBili ? "article.passage.ours" : "article.passage",
@@ -77,7 +86,11 @@ export function passage(item, key, { open = false, found = null } = {}) {
     el(
       "div",
       from > 0 && el("p.absent", `${whole(from)} characters come before this.`),
-      text && el(clamps && !expanded ? "pre.text.clamped" : "pre.text", marked(text, [from, to], found, byBili ? linked : String)),
+      text &&
+        el(
+          clamps && !expanded ? "pre.text.clamped" : "pre.text",
+          marked(text, [from, to], found, byBili ? linked : String),
+        ),
       withheld > 0 && el("p.absent", `${counted(withheld, "character")}, which bili never stores`),
       !text && !withheld && !media.length && el("p.absent", kind === "thinking" ? "Encrypted or empty" : "Empty"),
       (clamps || cut || expanded) && toggle,

@@ -34,7 +34,8 @@ export function sessionTable(sessions) {
 }
 
 export function pinList(pins) {
-  const pin = ({ id, text, project }) => el("li", el("p", text), el("small", `pin ${id} · holds ${project ? `in ${project}` : "everywhere"}`));
+  const pin = ({ id, text, project }) =>
+    el("li", el("p", text), el("small", `pin ${id} · holds ${project ? `in ${project}` : "everywhere"}`));
   return pins.map(pin);
 }
 
@@ -44,7 +45,8 @@ export const conversations = {
   load: ({ project, page }) => get("sessions", { project, limit: PAGE_SIZE, from: (Number(page) || 0) * PAGE_SIZE }),
   draw: ({ sessions, count }, project) => [
     figures(project.figures),
-    project.pins.length > 0 && card("Pinned rules", el("small", sentence("`bili unpin NUMBER` ends one")), el("ul.rows", pinList(project.pins))),
+    project.pins.length > 0 &&
+      card("Pinned rules", el("small", sentence("`bili unpin NUMBER` ends one")), el("ul.rows", pinList(project.pins))),
     card("Conversations", el("small", "newest first"), sessionTable(sessions), pager(count)),
   ],
 };

@@ -1,7 +1,7 @@
 // "What the model sees": the newest request that the provider answered. It holds still, and says when it is old.
 
 import { about } from "./api.js";
-import { card, counted, el, time, whole } from "./dom.js";
+import { card, counted, el, sentence, time, whole } from "./dom.js";
 import { isLong, passage } from "./passages.js";
 import { expand, isExpanded } from "./place.js";
 
@@ -9,7 +9,10 @@ const REBUILT =
   "bili has no record of the bytes of this request, so it is rebuilt from the stored turns, without the system prompt and tools.";
 const TOOL_GROUPS = {
   whole: ["Sent whole", ""],
-  dormant: ["Dormant", "Sent as a name and one sentence. A call to one is answered with its full definition."],
+  dormant: [
+    "Dormant",
+    "Sent as a name and one sentence. A call to one is answered with its full definition. `bili tools` says what that saves.",
+  ],
   "bili's": ["Added by bili", ""],
 };
 
@@ -18,7 +21,7 @@ function toolList(tools) {
     el("li", el("code", name), el("small", whole(length), state === "dormant" && ` of ${whole(fullLength)}`));
   const groups = Object.entries(TOOL_GROUPS).map(([state, [title, meaning]]) => {
     const members = tools.filter((tool) => tool.state === state);
-    const body = el("div", el("ul.chips", members.map(chip)), meaning && el("small", meaning));
+    const body = el("div", el("ul.chips", members.map(chip)), meaning && el("small", sentence(meaning)));
     return members.length > 0 && el(state === "whole" ? "div.tools" : "div.tools.ours", el("b.tag", title), body);
   });
   return card("Tools", el("small", "each with its definition's length in characters"), groups);
@@ -35,7 +38,10 @@ function draw({ passages, tools, at, call, exact }, { conversation }, reload) {
     el(
       "p.note.newer",
       { role: "status" },
-      isOld && [`The conversation has gone on since call ${whole(call)}. `, el("button.more", { onclick: reload }, "Show the newest request")],
+      isOld && [
+        `The conversation has gone on since call ${whole(call)}. `,
+        el("button.more", { onclick: reload }, "Show the newest request"),
+      ],
     ),
     !exact && el("p.note", REBUILT),
     tools.length > 0 && toolList(tools),

@@ -8,13 +8,16 @@ const WORST_FIRST = ["not answering", "passing through", "managing", "no model t
 const TONES = { managing: "good", "passing through": "warn", "no model traffic": "warn", "no proxy running": "muted" };
 
 const dot = (state) => el(`span.dot.${TONES[state] ?? "bad"}`);
-export const result = ({ saving, savingBasis, isLoss }) => el(isLoss ? "span.bad" : "span.good", { title: savingBasis }, saving);
+export const result = ({ saving, savingBasis, isLoss }) =>
+  el(isLoss ? "span.bad" : "span.good", { title: savingBasis }, saving);
 
 /** One state for all, which stays in sight. What the lanes said last does not count once nothing answers. */
 export function laneState({ value, error }) {
   if (!value && !error) return null;
   const states = value?.lanes.map(({ state }) => state);
-  const state = error ? (error.state ?? "failing") : (WORST_FIRST.find((each) => states.includes(each)) ?? "no proxy running");
+  const state = error
+    ? (error.state ?? "failing")
+    : (WORST_FIRST.find((each) => states.includes(each)) ?? "no proxy running");
   return [dot(state), state];
 }
 
@@ -46,7 +49,11 @@ function entry({ conversation: { id, title }, main, shortId, totals, ago }) {
 function family(members) {
   const [{ main, subAgentCount }] = members;
   const unlisted = subAgentCount - (members.length - 1);
-  const more = el("a.sub-agent", { href: toSession(main, "overview"), "data-key": `more ${main}` }, `${whole(unlisted)} more`);
+  const more = el(
+    "a.sub-agent",
+    { href: toSession(main, "overview"), "data-key": `more ${main}` },
+    `${whole(unlisted)} more`,
+  );
   return [members.map(entry), unlisted > 0 && more];
 }
 
@@ -67,10 +74,14 @@ export function sessionList({ sessions, count }) {
 export function pager(count) {
   const page = Number(place().page) || 0;
   const [first, last] = [page * PAGE_SIZE + 1, Math.min((page + 1) * PAGE_SIZE, count)];
-  const step = (name, to, exists) => el(exists ? "a" : "span", { "data-key": name }, exists && { href: link({ page: to }) }, name);
+  const step = (name, to, exists) =>
+    el(exists ? "a" : "span", { "data-key": name }, exists && { href: link({ page: to }) }, name);
   const position = el("small", first <= last ? `${whole(first)}–${whole(last)} of ${whole(count)}` : "Past the end");
   const newer = Math.min(page, Math.ceil(count / PAGE_SIZE)) - 1;
-  return (page > 0 || count > PAGE_SIZE) && el("div.pager", step("Newer", newer, page > 0), position, step("Older", page + 1, last < count));
+  return (
+    (page > 0 || count > PAGE_SIZE) &&
+    el("div.pager", step("Newer", newer, page > 0), position, step("Older", page + 1, last < count))
+  );
 }
 
 export const overall = ({ totals }) => totals.calls > 0 && [el("span", "In all, estimated"), result(totals)];

@@ -8,7 +8,8 @@ import { pinList } from "./project.js";
 
 const OPENING_LENGTH = 400;
 
-export const foldLink = ({ call, at }) => el("a.ref", { href: toSource({ fold: call }) }, `call ${whole(call)}, ${time(at)}`);
+export const foldLink = ({ call, at }) =>
+  el("a.ref", { href: toSource({ fold: call }) }, `call ${whole(call)}, ${time(at)}`);
 
 /** A summary or a finished task, as a row that opens it. */
 export function blockRow({ ref, tier, span, text, inView, task, fold }, ...below) {
@@ -21,7 +22,12 @@ export function blockRow({ ref, tier, span, text, inView, task, fold }, ...below
     el(
       "div.leads",
       { "aria-current": current },
-      el("header", el("a", { href: toSource({ ref }) }, title), el("small", facts), inView && el("span.badge", "in view")),
+      el(
+        "header",
+        el("a", { href: toSource({ ref }) }, title),
+        el("small", facts),
+        inView && el("span.badge", "in view"),
+      ),
       el("p.opening", task ? task.outcome : text.slice(0, OPENING_LENGTH)),
     ),
     below,
@@ -33,7 +39,8 @@ export const summaries = {
   follows: true,
   load: ({ id }) => about(id, "/blocks"),
   draw({ summaries: all }) {
-    if (!all.length) return empty("No summary has been written yet. The overview lists any folds that made only stubs.");
+    if (!all.length)
+      return empty("No summary has been written yet. The overview lists any folds that made only stubs.");
     const byRef = new Map(all.map((each) => [each.ref, each]));
     const distilled = new Set(all.flatMap((each) => each.sources));
     const tree = (list) => el("ul.rows", list.toReversed().map(branch));
@@ -41,7 +48,11 @@ export const summaries = {
       const sources = summary.sources.map((ref) => byRef.get(ref)).filter(Boolean);
       return blockRow(summary, sources.length > 0 && tree(sources));
     }
-    return card("Summaries", el("small", "newest first, each above those that it replaced"), tree(all.filter(({ ref }) => !distilled.has(ref))));
+    return card(
+      "Summaries",
+      el("small", "newest first, each above those that it replaced"),
+      tree(all.filter(({ ref }) => !distilled.has(ref))),
+    );
   },
 };
 
@@ -50,7 +61,9 @@ export const tasks = {
   follows: true,
   load: ({ id }) => about(id, "/tasks"),
   draw({ tasks: log, rules, pins, checkpoint }) {
-    const stated = rules.map(({ text, ref, date }) => el("li", el("p", text), el("small", dotted(["said in ", refLink(ref)], date))));
+    const stated = rules.map(({ text, ref, date }) =>
+      el("li", el("p", text), el("small", dotted(["said in ", refLink(ref)], date))),
+    );
     const inForce = [...stated, ...pinList(pins)];
     const none = (text) => el("p.muted", text);
     return [
@@ -67,7 +80,12 @@ export const tasks = {
       card(
         "Finished tasks",
         el("small", "newest first"),
-        log.length ? el("ul.rows", log.toReversed().map((each) => blockRow(each))) : none("No task has been logged as finished."),
+        log.length
+          ? el(
+              "ul.rows",
+              log.toReversed().map((each) => blockRow(each)),
+            )
+          : none("No task has been logged as finished."),
       ),
     ];
   },
