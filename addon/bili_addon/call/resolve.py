@@ -57,7 +57,7 @@ class Resolver:
         parent = self._owners.id_within(project, identity.parent) if identity.parent else ""
         arrival = Arrival(call, request, model, identity, project, named, parent)
         earlier, shifting = await self._continued(arrival)
-        role = classify.role_of(call, request, model, earlier)
+        role = classify.role_of(call, request, model, earlier, identity)
         if role is Role.STANDALONE:
             nobody = replace(_NO_CONVERSATION, key=StateKey(named or "", b"", b""))
             return CallContext(call, request, self._lane, role, identity, nobody)
