@@ -20,7 +20,7 @@ from bili_addon.conversations.replies import RecentReplies
 from bili_addon.conversations.succession import Succession, first_state, following
 from bili_addon.dialects import ANY_CLIENT, Identity
 from bili_addon.fold import tools
-from bili_addon.fold.carry import carried_over
+from bili_addon.fold.carry import carried_over, without_compaction_request
 from bili_addon.fold.history import Kind, Part, Turn
 from bili_addon.fold.limits import Limits
 from bili_addon.fold.prompts import PACKS, Pack
@@ -122,7 +122,10 @@ class Beginnings:
         def carry(db: sqlite3.Connection) -> View:
             opening, *later = old.view.shown(old.meter.turns)
             turns = list(Originals(db, old.tip).at([opening, *later[-_MOST_TURNS_CARRIED:]]).values())
-            if hand_off and (answer := answers.load(db, old.key.conversation, old.tip)):
+            answer = answers.load(db, old.key.conversation, old.tip)
+            if not hand_off:
+                turns = without_compaction_request(turns, answer, arrival.request.history)
+            elif answer:
                 turns.append(Turn([Part(Kind.PROSE, answer, ref=old.next_ref - 1)], ANY_CLIENT))
             return carried_over(old.view, turns, new.view, Limits(arrival.model.window), hand_off)
 
