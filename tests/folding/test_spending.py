@@ -40,7 +40,10 @@ def test_an_amount_is_read_as_people_type_it(text, amount, in_tokens):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        *((text, "not an amount") for text in ("", "lots", "-5", "nan", "inf", "1e3", "7,50", "€20", "$5 tokens", "20%")),
+        *(
+            (text, "not an amount")
+            for text in ("", "lots", "-5", "nan", "inf", "1e3", "7,50", "€20", "$5 tokens", "20%")
+        ),
         ("9" * 400, "not an amount"),
         *((text, "would allow no call") for text in ("0", "$0.00", "0.5 tokens")),
         ("2000000", "dollars or tokens"),
@@ -52,7 +55,7 @@ def test_a_bad_amount_is_refused_with_its_cause(text, cause):
 
 
 def work_until_refused(agents):
-    with pytest.raises(API_ERRORS, match="reached its --max-spend") as refusal:  # noqa: PT012
+    with pytest.raises(API_ERRORS, match="reached its --max-spend") as refusal:
         for agent in itertools.islice(itertools.cycle(agents), 200):
             agent.step()
     return refusal.value
@@ -87,10 +90,6 @@ def test_a_limit_in_dollars_stops_at_the_ledgers_sum(rig_for):
         with opened(proxy) as db:
             prices = [usd for (usd,) in db.execute("SELECT usd FROM calls ORDER BY id")]
         assert sum(prices) >= 0.10 > sum(prices[:-1])
-
-        unpriced = rig_for("chat", proxy, model="house-coder")
-        with pytest.raises(API_ERRORS):
-            unpriced.step()
 
 
 def test_a_call_that_could_not_be_counted_is_refused_with_the_way_out(rig_for):

@@ -2,18 +2,21 @@
 
 import json
 
+import msgspec
 import pytest
 
+from bili_addon.config import Compress
 from bili_addon.fold.meter import Meter
 from bili_addon.fold.observed import CacheRecord
 from bili_addon.models.experience import Experience
+from bili_addon.models.registry import Model
 from tests.bench.rig import Clock
-from tests.folding.rig import bili
+from tests.folding.rig import bili, bulk
 from tests.folding.test_windows import window_of
 from tests.mock import Reply, Usage
 from tests.mock.cache import PrefixCache
 from tests.mock.exchange import Exchange
-from tests.proxy import Proxy
+from tests.proxy import Proxy, wait_for
 from tests.reliability.stored import newest_state, opened
 from tests.reliability.test_accounting import ledger
 
@@ -52,7 +55,6 @@ def meter_of(rig) -> Meter:
 
 
 def experience_of(rig):
-    ledger(rig)
     rig.proxy.get("stats")
     with opened(rig.proxy) as db:
         select = "SELECT value FROM facts WHERE subject = ? AND name = ?"
@@ -226,7 +228,7 @@ def test_what_a_summary_call_cost_is_kept_for_the_next(rig_for, cached, price):
 
     rig.summary = summary
     rig.work_until_folded()
-    seen = experience_of(rig)
+    seen = wait_for(lambda: experience_of(rig))
     assert seen["summary_read"] == pytest.approx(price, abs=0.06)
     assert seen["summary_tokens"] == rig.summaries[0].usage.output
 
@@ -240,3 +242,44 @@ def test_the_running_balance_agrees_with_the_ledger(rig):
     assert {row["kind"] for row in rows} == {"turn", "summary"}
     share = sum(row["usd"] for row in rows) / sum(row["alone_usd"] for row in rows)
     assert balance.spent / balance.alone_cost == pytest.approx(share, rel=0.001)
+
+
+@pytest.mark.parametrize(
+    ("name", "host", "asked", "life"),
+    [
+        ("claude-opus-5", "api.anthropic.com", 300, 300),
+        ("claude-opus-5", "api.anthropic.com", 3600, 3600),
+        ("anthropic/claude-opus-5", "openrouter.ai", None, 300),
+        ("claude-opus-5", "api.deepseek.com", 300, 12 * 3600),
+        ("deepseek-v4-pro", "api.deepseek.com", None, 12 * 3600),
+        ("qwen3-coder-plus", "dashscope.aliyuncs.com", 300, 300),
+        ("kimi-k3", "api.moonshot.ai", 300, 3600),
+        ("gpt-6-sol", "api.openai.com", 12 * 3600, 12 * 3600),
+    ],
+)
+def test_the_life_that_a_cache_is_expected_to_have_depends_on_host_and_request(name, host, asked, life):
+    assert Model.from_tables(name, f"https://{host}/v1", Compress()).cache_seconds(asked) == life
+
+
+def test_where_a_client_compacts_is_learned_from_two_compactions_that_agree_and_forgotten_when_it_goes_on(
+    rig_for, default_proxy
+):
+    rig = rig_for("anthropic", default_proxy, rules=ROOMY)
+    sizes = []
+    for number in range(2):
+        rig.work(8)
+        sizes.append(rig.prompts[-1].usage.input)
+        summary = bulk(f"summary {number}", 12)
+        compacting = rig.agent.fork(headers={"x-claude-code-request-class": "compaction"})
+        compacting.tell("Sum up the work so far.")
+        rig.step(Reply(summary), agent=compacting)
+        rig.agent.history.clear()
+        rig.agent.tell(f"This session is being continued from a previous conversation. Summary:\n{summary}")
+        rig.step()
+
+    def point():
+        return msgspec.convert(experience_of(rig), Experience).compaction_point("claude")
+
+    assert wait_for(point) == min(sizes)
+    rig.work(14)
+    wait_for(lambda: not point())

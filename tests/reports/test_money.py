@@ -36,6 +36,20 @@ def test_our_own_calls_count_against_the_saving_which_can_be_a_loss(book):
     assert sums.spend_basis.startswith("measured")
 
 
+@pytest.mark.parametrize(
+    ("row", "headline"),
+    [
+        (replace(SPARED, alone_tokens=500), "spent $1.00 instead of about $2.00: saved $1.00 (50%), estimated"),
+        (replace(CALL, usd=1.25), "spent $1.25 instead of about $1.00: lost $0.25 (25%), estimated"),
+        (replace(CALL, usd=1.002), "spent $1.00 instead of about $1.00: broke even, estimated"),
+        (replace(CALL, alone_usd=900), "spent $1.00 instead of about $900.00: saved $899.00 (99%), estimated"),
+        (replace(SPARED, priced=False), "saved 50% of the cost at typical price ratios, estimated"),
+    ],
+)
+def test_the_headline_speaks_of_cost_alone_so_that_it_cannot_contradict_itself(book, row, headline):
+    assert totals.overall(book(row)).headline == headline
+
+
 def test_spend_is_called_estimated_where_a_provider_reported_no_usage(book):
     assert totals.overall(book(CALL, replace(CALL, measured=False))).spend_basis.startswith("estimated")
 

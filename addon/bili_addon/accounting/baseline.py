@@ -93,6 +93,9 @@ def _grown(sent: Sent, charge: Charge) -> int:
         # One report is all that is known of this model's ratio, and it covers the tools that we have left out.
         return charge.context * sent.client_bytes // max(sent.sent_bytes, 1)
     added = sent.client_bytes - meter.baseline.raw_bytes
+    if added < 0:
+        # What the client has dropped may be gone from its context already, by a compaction that it would have made.
+        return max(_to_tokens(sent, added), min(_to_tokens(sent, sent.client_bytes) - meter.baseline.alone, 0))
     if meter.unbilled_fold or not (charge.sized and meter.count.measured):
         return _to_tokens(sent, added)
     # The provider also counts what we cannot weigh, such as encrypted reasoning, so only our edits are estimated.

@@ -10,11 +10,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
+from cachetools import LRUCache
+
 from bili_addon.accounting import baseline, caching, pricing
 from bili_addon.accounting.sent import Charge, Sent
 from bili_addon.call.context import CallState, Role
 from bili_addon.call.rounds import Outcome, parts_of
 from bili_addon.call.spending import Spending
+from bili_addon.fold.arguments import Refused
 from bili_addon.fold.counting import TokenCount
 from bili_addon.fold.history import Kind
 from bili_addon.fold.meter import Meter
@@ -24,6 +27,7 @@ from bili_addon.models.registry import Model, Models, Source
 from bili_addon.store import ledger
 from bili_addon.store.database import StoreError
 from bili_addon.store.ledger import Cause, Ending, LedgerRow, Purpose
+from bili_addon.store.states import State
 from bili_addon.store.workers import Store
 from bili_addon.wire.base import MISSHAPEN, Reply, Usage
 from bili_addon.wire.render import Extras
@@ -32,6 +36,7 @@ from bili_addon.wire.splicing import Splicer
 _LIKELY_WINDOWS = (Source.TABLE, Source.REQUEST, Source.SETTING)
 _ROOM_ABOVE_STATIC = 1.2  # in a smaller window than this, no fold could make a request fit
 _THINKING_TURNS = 3  # how far back to look for thinking that a user message may have made the server drop
+_MOST_ASIDES = 64
 _SERVER_EDITS = (b'"clear_tool_uses_', b'"compact_20', b'"compact_threshold"')
 
 
@@ -44,8 +49,11 @@ class SummaryCall:
 
 
 class Billing:
+    """Books the requests of one proxy process."""
+
     def __init__(self, store: Store, models: Models, spending: Spending, warn: Callable[[str], None]) -> None:
         self._store, self._models, self._spending, self._warn = store, models, spending, warn
+        self._last_asides: LRUCache[str, int] = LRUCache(_MOST_ASIDES)  # by conversation, its context at the time
 
     def opened(self, state: CallState) -> CallState:
         """The state with what has happened since the conversation's last call, and why its cache may now miss."""
@@ -74,6 +82,7 @@ class Billing:
         else:
             row = baseline.compare_aside(pricing.priced(sent, Purpose.SIDE, charge), sent, charge)
             row = _clients(row, state)
+            self._note_aside(state.transcript_of or state.context.earlier)
         count = self._counted(state, charge, nbytes)
         self._booked(row, number)
         return replace(state, meter=replace(_with_costs(meter, row, state.model), count=count)), row
@@ -81,6 +90,8 @@ class Billing:
     @contextmanager
     def summary_call(self, state: CallState) -> Iterator[SummaryCall]:
         """Books the summary call that is made inside the block, however it ends. An exception means no summary."""
+        if self._spending.is_spent:
+            raise Refused("the launch has reached its --max-spend")
         call, began = SummaryCall(state.context.wire.splicer(())), time.time()
         ending = Ending.FAILED
         try:
@@ -113,6 +124,7 @@ class Billing:
         """The row of a call's first round, and the meter after it."""
         context, meter = state.context, state.meter
         compared = baseline.compare_turn(pricing.priced(sent, Purpose.TURN, charge), sent, charge)
+        self._watch_compactions(state)
         if (lasted := caching.outlasted_pause(sent, charge)) is not None:
             life, pause = state.model.expected_cache_seconds(context.asked_cache_seconds), sent.at - meter.cache.at
             self._models.note(state.model, lambda seen: seen.after_pause(life, pause, lasted))
@@ -123,6 +135,21 @@ class Billing:
             unbilled_fold=None,
             output_limit=max(meter.output_limit, context.request.envelope.output_limit),
         )
+
+    def _note_aside(self, summarised: State) -> None:
+        """Remember the size of a history that a side request has seen, in case its answer replaces that history."""
+        if summarised.meter.count.measured:
+            self._last_asides[summarised.key.conversation] = summarised.meter.count.sent_tokens
+
+    def _watch_compactions(self, state: CallState) -> None:
+        """Learn where the client compacts, which its own settings may have moved."""
+        meter, client, seen = state.meter, state.context.client.name, state.model.experience
+        size = self._last_asides.pop(state.context.conversation, None)
+        begins_anew = meter.follows and not meter.baseline.raw_bytes
+        if size and begins_anew:
+            self._models.note(state.model, lambda known: known.after_compaction(client, size))
+        elif seen.after_going_on(client, meter.count.sent_tokens) is not seen:
+            self._models.note(state.model, lambda known: known.after_going_on(client, meter.count.sent_tokens))
 
     def _counted(self, state: CallState, charge: Charge, nbytes: int) -> TokenCount:
         """The count after a round. A report also shows whether the window is what it was taken to be."""

@@ -69,6 +69,11 @@ class Spending:
             return False
         return self._left() <= max(_LAST_SHARE * self._limit.amount, _CALLS_TO_FINISH * self._usual_call)
 
+    @property
+    def is_spent(self) -> bool:
+        """Whether nothing is left."""
+        return self._limit is not None and self._left() <= 0
+
     @asynccontextmanager
     async def guarding(self, wire: Wire, call: Call) -> AsyncIterator[None]:
         """Around the reading of a call. Raises `Stopped` if nothing is left, or if the call would pass uncounted."""
@@ -80,7 +85,7 @@ class Spending:
             with suppress(StoreError):
                 usd, tokens = await self._store.read(lambda db: ledger.spent_in(db, self._run))
             self._before_restart = tokens if self._limit.in_tokens else usd
-        if self._left() <= 0:
+        if self.is_spent:
             logger.info("[max-spend] refused a call")
             self._warn(spend_limit.REFUSING)
             raise Stopped(wire, spend_limit.REFUSING)

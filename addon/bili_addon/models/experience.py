@@ -8,6 +8,8 @@ _MOST_PAUSES = 16
 _MISSES_TO_BELIEVE = 2  # any cache loses an entry now and then
 _NEWEST_WEIGHT = 0.6  # of the last summary call, against those before it
 _LEAST_YIELD = 0.25
+_MOST_COMPACTIONS = 8
+_SAME_POINT = 1.2  # compactions at sizes this close together have one threshold behind them
 _TRUNCATION_SECONDS = 24 * HOUR  # after which a server may have been given a larger window
 
 
@@ -19,6 +21,7 @@ class Experience:
     summary_read: float | None = None  # what a prompt token of a summary call cost, in uncached tokens
     summary_tokens: int | None = None  # that a summary call wrote, thinking included
     summary_yield: float = 1  # the share of paid summary calls that gave a summary
+    compactions: tuple[tuple[str, int], ...] = ()  # by which client, and at what size of context
     truncates_above: int | None = None  # the server silently drops what a larger request holds
     truncated_at: float = 0
 
@@ -49,6 +52,22 @@ class Experience:
             summary_tokens=round(_blend(self.summary_tokens, tokens)) if delivered else self.summary_tokens,
             summary_yield=max((self.summary_yield + delivered) / 2, _LEAST_YIELD),
         )
+
+    def compaction_point(self, client: str) -> int | None:
+        """Where this client compacts, if its last two compactions agree. One alone may have been the user's order."""
+        sizes = [size for name, size in self.compactions if name == client][-2:]
+        return min(sizes) if len(sizes) == 2 and max(sizes) <= min(sizes) * _SAME_POINT else None
+
+    def after_compaction(self, client: str, size: int) -> "Experience":
+        """With one more compaction of a client's own."""
+        return replace(self, compactions=(*self.compactions, (client, size))[-_MOST_COMPACTIONS:])
+
+    def after_going_on(self, client: str, size: int) -> "Experience":
+        """Without this client's compactions, if it has now gone on from a much larger context. Otherwise the same."""
+        point = self.compaction_point(client)
+        if not point or size <= point * _SAME_POINT:
+            return self
+        return replace(self, compactions=tuple(entry for entry in self.compactions if entry[0] != client))
 
     def truncation_limit(self, now: float) -> int | None:
         """The largest request that the server takes whole, if it has lately been seen to cut larger ones."""

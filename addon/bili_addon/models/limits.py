@@ -57,6 +57,8 @@ def limits_of(
 
 def _compaction_point(model: Model, client: Client | None, output_limit: int) -> int:
     """The context size at which the client alone would compact."""
+    if seen := model.experience.compaction_point(client.name if client else ""):
+        return min(seen, model.window)
     # Some clients give their own idea of the window as the limit on the reply, which is better than our guess.
     tells_its_window = model.source is Source.RELATIVE and _ORDINARY_WINDOW <= output_limit < model.window
     if client and (point := client.compaction_point(output_limit if tells_its_window else model.window)):

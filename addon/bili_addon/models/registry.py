@@ -105,7 +105,15 @@ class Model:
     def expected_cache_seconds(self, asked: int | None) -> int:
         """The life that the cache is said to have. `asked` is what the request asks for, if it does."""
         usual = CLAUDE_CACHE_SECONDS if self.name_parts.family == "claude" else HOUR
+        if asked and asked < HOUR and self._caches_unasked:
+            asked = None
         return self.provider.cache_seconds or asked or usual
+
+    @property
+    def _caches_unasked(self) -> bool:
+        """Whether the model has an automatic cache, which a mark for Claude's short-lived one does not shorten."""
+        family = self.name_parts.family
+        return family not in ("claude", "qwen") if family else not self.provider.serves_claude
 
     def cache_seconds(self, asked: int | None) -> int:
         """How long after the start of a request its cache entry is gone, by what has been seen so far."""
