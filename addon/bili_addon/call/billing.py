@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from cachetools import LRUCache
 
 from bili_addon.accounting import baseline, caching, pricing
+from bili_addon.accounting.alone import billed_like
 from bili_addon.accounting.sent import Charge, Sent
 from bili_addon.call.context import CallState, Role
 from bili_addon.call.rounds import Outcome, parts_of
@@ -189,8 +190,7 @@ class Billing:
         self._booked(row, 1)
         self._store.write_eventually(lambda db: ledger.add(db, row))
         if outcome and row.prompt and charge.reported:
-            read = (row.usd - row.output_usd) / row.prompt / state.model.rates(row.prompt).input
-            read = read if charge.usage.reports_cache else state.limits.prices.read
+            read = _price_of_resending(state, charge.usage)
             self._models.note(state.model, lambda seen: seen.after_summary(read, row.output, ending is Ending.ANSWERED))
 
     def _booked(self, row: LedgerRow, number: int) -> None:
@@ -228,6 +228,15 @@ def _charge(state: CallState, sent: Sent, reply: Reply | None, nbytes: int, esti
         # Even the last inner round holds more than the request did, so neither figure is an anchor for it.
         return Charge(usage, min(estimate, usage.context or usage.prompt), sized=False, interrupted=interrupted)
     return Charge(usage, usage.prompt, interrupted=interrupted)
+
+
+def _price_of_resending(state: CallState, usage: Usage) -> float:
+    """What a summary call paid for each token of the history, in uncached tokens. The instruction is always new."""
+    if not usage.reports_cache:
+        return state.limits.prices.read
+    history = billed_like(replace(usage, output=0), max(min(usage.prompt, state.tokens()), 1), usage.cached)
+    rates = state.model.rates(usage.prompt)
+    return pricing.cost(history, rates) / history.prompt / rates.input
 
 
 def _may_shrink(state: CallState) -> bool:
