@@ -76,7 +76,9 @@ def _troubles(stats: Stats, ending: Ending) -> Iterator[Text]:
         yield Text(f"{counted(count, 'call')} passed through unfolded: {one_line(reason)}", "yellow")
     fallbacks = [each["fallback"] for each in stats.get("sessions", ()) if each.get("fallback")]
     about_spending = (REFUSING, FINISHING)
-    others = dict.fromkeys(remark for remark in (*fallbacks, *stats["warnings"]) if remark not in about_spending)
+    # A fallback that still holds is worded as its warning was, and adds when folding is tried again.
+    warnings = [each for each in stats["warnings"] if not any(fallback.startswith(each) for fallback in fallbacks)]
+    others = dict.fromkeys(remark for remark in (*fallbacks, *warnings) if remark not in about_spending)
     # Why the launch stopped comes last, beside the command that resumes it, and is never crowded out.
     stopped = [remark for remark in about_spending if remark in stats["warnings"]][:1]
     for remark in (*islice(others, SHOWN), *stopped):

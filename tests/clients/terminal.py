@@ -99,10 +99,12 @@ class Terminal(ExitStack):
     def _model(self, prompt):
         if prompt.ranges:
             return summarise(prompt)
+        if not prompt.tools or "single-line task title" in prompt.text:  # Codex's request for a title has tools.
+            return Reply("A title")
         for words, (replies, prompts) in reversed(self._expected.items()):
-            if replies and prompt.tools and words in prompt.text:
+            if replies and words in prompt.text:
                 prompts.append(prompt)
                 reply = replies.pop(0)
                 calls = [replace(call, id=new_call_id(prompt, next(self._ids))) for call in reply.calls]
                 return replace(reply, calls=calls)
-        return Reply("Nothing.")  # to a request for a title or a suggestion
+        return Reply("Nothing.")  # to a request for a suggestion
