@@ -13,6 +13,7 @@ from tests.proxy import BILI, BILI_LAUNCH
 
 CLAUDE, CODEX, OPENCODE = (BY_NAME[name] for name in ("claude", "codex", "opencode"))
 SECRET = "ledger_passphrase is quartz-4417"
+ENTRIES = "".join(f"Entry {number}\n" for number in range(40))
 RULE = "Never touch the vendor folder."
 CLAUDES_TASK, CLAUDES_ANSWER = "Audit the ledger", "The ledger is audited; the totals are still to check."
 CODEXS_TASK, CODEXS_ANSWER = "Carry on with the totals", "The totals match; the report is still to write."
@@ -40,7 +41,7 @@ def play(path, folder, imported):
         OPENCODES_TASK: recalls("Written."),
     }
     with Desk(folder, path, answers) as desk:
-        (desk.project / "ledger.txt").write_text(f"Opening balance\n{SECRET}\nClosing balance\n")
+        (desk.project / "ledger.txt").write_text(f"{ENTRIES}{SECRET}\n{ENTRIES}Closing balance\n")
 
         def talk(client, prompt, *launcher):
             return desk.run(*launcher, client.name, *client.start.split(), prompt, client=client)

@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from bili_addon.accounting import dormant_tools
@@ -106,7 +107,7 @@ def _priced(config: Config, log: Log) -> PricedLog:
     priced.title, priced.is_damaged = session.title, bool(session.damaged_lines)
     priced.calls = [_unchanged(call, catalogue) for call in session.other_calls]
     if requests := requests_of(steps, catalogue):
-        pack = load_pack(requests[0].model.settings.prompt_pack, project)
+        pack = load_pack(requests[0].model.settings.prompt_pack, Path.cwd())
         setup = Setup(named(log.client), WIRES[session.protocol], pack, is_subagent=bool(log.parent))
         priced.called = {part.tool for step in steps for part in step.parts if part.kind is Kind.CALL}
         if session.tools:

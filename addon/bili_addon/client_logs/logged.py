@@ -64,7 +64,7 @@ def requests_of(steps: list[Step], catalogue: Catalogue) -> list[LoggedRequest]:
     requests: list[LoggedRequest] = []
     sent, asked_cache_seconds = 0, None
     for index, step in enumerate(steps):
-        if not step.call:
+        if not step.call or not usage_of(step.call).prompt:
             continue
         model, usage, added = catalogue.model_of(step.call), usage_of(step.call), steps[sent:index]
         if usage.prompt > model.window:  # the account has a larger window than the table lists

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from bili_addon.dialects import ANY_CLIENT, title_of
 from bili_addon.dialects.logs.records import Call, Compaction, Log, Message, Session, reading
 from bili_addon.fold.history import Kind, Part, Turn, numbered_turn
+from bili_addon.fold.nesting import MAX_DEPTH, depth_of
 from bili_addon.fold.stubs import clip
 from bili_addon.fold.units import Bytes
 from bili_addon.wire import WIRES
@@ -65,6 +66,7 @@ def read(log: Log) -> tuple[Session, list[Step]]:
     with reading(log.name):
         steps = _steps(session)
         session.entries.clear()
+        _check(session, steps)
         session.title = clip(session.title or _first_words(steps), _LONGEST_TITLE)
     return session, steps if len(steps) > 1 else []
 
@@ -96,6 +98,22 @@ def _steps(session: Session) -> list[Step]:
     session.other_calls += filter(None, [early_call])
     steps[0].at = steps[0].at or steps[-1].at
     return steps
+
+
+def _check(session: Session, steps: list[Step]) -> None:
+    """Refuse values of the wrong type here, where the log can still be skipped whole."""
+    calls = [*session.other_calls, *(step.call for step in steps)]
+    compactions = [step.compaction for step in steps if step.compaction]
+    calls += [compaction.call for compaction in compactions]
+    parts = [part for step in steps for part in step.parts]
+    texts = [session.title, session.family, *(part.text for part in parts), *(each.summary for each in compactions)]
+    texts += [text for call in calls if call for text in (call.id, call.model)]
+    if not all(isinstance(text, str) for text in texts):
+        raise TypeError("a text is no string")
+    if not all(isinstance(count, int) and count >= 0 for call in calls if call for count in call.tokens):
+        raise TypeError("a count of tokens is no whole number")
+    if any(depth_of(part.arguments) > MAX_DEPTH for part in parts if part.arguments):
+        raise ValueError(f"a call's arguments are nested more than {MAX_DEPTH} levels deep")
 
 
 def _from_the_client(part: Part) -> Part:

@@ -89,3 +89,7 @@ class Log:
     agent: str = ""  # of a sub-agent that shares its parent's session id
     forked_at: float = 0  # when it began as a copy of another session; needed where requests bear no session id
     parent: str = ""  # of a sub-agent, its parent's session id
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.session, str) and isinstance(self.parent, str)):
+            raise TypeError("a session's id is no string")
