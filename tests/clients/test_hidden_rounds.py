@@ -1,4 +1,4 @@
-"""With real clients: a dormant tool wakes and is run once, and a Responses history with hidden rounds works without us."""
+"""With real clients: a dormant tool wakes and is run once, and hidden rounds leave a history that works without us."""
 
 import contextlib
 import json
