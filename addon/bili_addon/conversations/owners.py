@@ -60,7 +60,7 @@ def scoped_id(named: str, project: str) -> str:
 
 def subagent_id(parent: str, opening_hash: bytes) -> str:
     """The id of a sub-agent that sends its parent's session id and no mark. It ends in the parent's."""
-    return opening_hash[:6].hex() + parent
+    return blake2b(opening_hash + encode(parent), digest_size=6).hexdigest() + parent
 
 
 def is_of_session(conversation: str, named: str | None) -> bool:
