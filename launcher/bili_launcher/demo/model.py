@@ -22,7 +22,8 @@ class Storyteller:
 
     def __call__(self, request: Json) -> list[Json]:
         newest = blocks_of(request["messages"][-1]["content"])
-        _, asked, ranges = str(newest[-1].get("text", "")).partition("Compressible ranges")
+        last = (blocks_of(newest[-1].get("content")) or newest)[-1]  # the instruction may end a tool's result
+        _, asked, ranges = str(last.get("text", "")).partition("Compressible ranges")
         if asked:
             return [self._summary(ranges)]
         if result := next((block for block in newest if block.get("tool_use_id") == _SEARCH_ID), None):
