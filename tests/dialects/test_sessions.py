@@ -7,6 +7,7 @@ from multidict import CIMultiDict
 
 from bili_addon import dialects
 from bili_launcher.clients import CLIENTS as LAUNCHED
+from tests.dialects.turns import history, user
 
 KIMI = {"User-Agent": "kimi-code-cli/2.11.1"}
 KIMI_SUBAGENT = KIMI | {"X-Msh-Client-Metadata": '{"agent_role":"subagent"}'}
@@ -92,6 +93,15 @@ def test_a_subagent_is_a_conversation_of_its_own_under_its_parent(parent, child)
     parent, child = identify(*parent), identify(*child)
     assert (child.is_subagent, child.parent, child.session) == (True, parent.conversation, "s1")
     assert child.conversation not in (None, parent.conversation)
+
+
+def test_a_subagent_that_copies_its_parents_history_has_its_name_in_its_title():
+    headers = {
+        "thread-id": "s2",
+        "x-codex-parent-thread-id": "s1",
+        "x-codex-turn-metadata": '{"agent_name":"/root/qa"}',
+    }
+    assert dialects.title_of(history(user("Fix it.")), identify(headers).agent_name) == "/root/qa: Fix it."
 
 
 def test_subagents_with_no_id_are_told_apart_by_their_openings():

@@ -90,6 +90,13 @@ def test_the_clients_tags_around_a_message_are_left_out():
     assert said(model("Done."), user(wrapped)) == said(model("Done."), user(INTERJECTION)) == [("User", WORDS)]
 
 
+def test_words_that_claude_code_passes_on_in_a_frame_are_the_users_once():
+    interjection = f"The user sent a new message while you were working:\n{WORDS}\n\nThis is how it is shown."
+    assert said(ran("bash", "", command="ls"), user(interjection)) == [("User", WORDS)]
+    refusal = [*ran("bash", REFUSALS["claude"], command="ls"), user(f"[Tool call refused by user] {WORDS}")]
+    assert said(refusal) == [("User", WORDS)]
+
+
 def test_a_slash_command_is_the_users_but_its_expansion_is_not():
     command = "<command-message>review</command-message>\n<command-name>/review</command-name>\n"
     typed = user(f"{command}<command-args>this branch</command-args>", "You are a reviewer.")

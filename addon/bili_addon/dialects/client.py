@@ -35,6 +35,7 @@ class Session:
     is_subagent: bool = False
     shares_key: bool = True  # whether a sub-agent has its parent's key
     agent: str = ""  # tells apart sub-agents that share it
+    agent_name: str = ""  # what to call a sub-agent that may begin with a copy of its parent's history
     parent_key: str = ""  # for a sub-agent with a key of its own
     is_aside: bool = False  # the reply will not join the history: a title, a classifier, a compaction
 

@@ -10,7 +10,7 @@ CLIENT = Client(
     tools={"write_todos": Verb.PLAN, "activate_skill": Verb.SKILL, "load_skill": Verb.SKILL, "ask_user": Verb.ASK},
     markup=Markup(
         notices=(r"System: (?:Please continue|Potential loop detected)", r"I ran the following shell command:\n```"),
-        handovers=("<state_snapshot>",),
+        handovers=(r"(?:<summary>\s*)?<state_snapshot>",),
         appendices=("--- Newly Discovered Project Context",),
         appendix_ends=("--- End Project Context ---",),
     ),

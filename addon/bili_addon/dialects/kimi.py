@@ -27,6 +27,8 @@ CLIENT = Client(
     tools={"TodoList.todos": Verb.PLAN, "SetTodoList": Verb.PLAN},
     markup=Markup(
         notices=('<notification id="', '<cron-fire jobId="'),
+        handovers=("The conversation so far has been compacted",),
+        side_requests=("You are about to run out of context",),
         skills=(r"Skill tool loaded [^\n]*\s+<skill-loaded [^\n]*",),
         quotes=(
             r'(?:<system>[^<]*</system>\s*)?Tool "[^"]*" was not run because [^\n]*? (?:User feedback|Reason): (.+)',

@@ -8,7 +8,7 @@ def _session(sent: Sent) -> Session:
     """A prompt's id is `SESSION########N`, or `SESSION#AGENT#N` for a sub-agent."""
     _, _, rest = sent.field("metadata", "promptId").partition("#")
     agent = rest.partition("#")[0]
-    return Session(sent.field("metadata", "sessionId"), is_subagent=bool(agent), agent=agent)
+    return Session(sent.field("metadata", "sessionId"), is_subagent=bool(agent), agent=agent, agent_name=agent)
 
 
 CLIENT = Client(

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from hashlib import blake2b
 
@@ -24,6 +24,7 @@ class Identity:
     parent: str | None = None  # the conversation that started this sub-agent
     is_subagent: bool = False
     is_aside: bool = False  # the client says that the reply will not join the history
+    agent_name: str = ""  # of a sub-agent, for its title
 
 
 def identify(
@@ -34,15 +35,18 @@ def identify(
     client = _sender(sent) or _unrecognisable(launched)
     session = client.session(sent)
     key = sent.header(session_header) or session.key or _declared_key(sent)
+    identity = Identity(
+        client.name, is_subagent=session.is_subagent, is_aside=session.is_aside, agent_name=session.agent_name
+    )
     if not key:
-        return Identity(client.name, is_subagent=session.is_subagent, is_aside=session.is_aside)
+        return identity
     agent, parent = session.agent, None
     if session.parent_key:
         parent = conversation_of(session.parent_key)
     elif session.is_subagent and session.shares_key:
         agent, parent = agent or opening_hash.hex(), conversation_of(key)
     resumable = session.resumable or session.parent_key or session.key
-    return Identity(client.name, conversation_of(key, agent), resumable, parent, session.is_subagent, session.is_aside)
+    return replace(identity, conversation=conversation_of(key, agent), session=resumable, parent=parent)
 
 
 def _sender(sent: Sent) -> Client | None:

@@ -6,10 +6,14 @@ _TURNS_SEARCHED = 4
 _LONGEST = 1000  # characters
 
 
-def title_of(history: History) -> str:
-    """The first words that a person typed, on one line. For a sub-agent that is its brief. Empty if there are none."""
+def title_of(history: History, agent_name: str = "") -> str:
+    """The first words that a person typed, on one line, after a sub-agent's name. Empty if there are none."""
+    return ": ".join(filter(None, (agent_name, _first_words(history))))
+
+
+def _first_words(history: History) -> str:
     for index in range(min(len(history), _TURNS_SEARCHED)):
-        said = [each.text for each in history[index].utterances if each.speaker is not Speaker.UNSURE]
-        if title := " ".join(" ".join(said)[:_LONGEST].split()):
-            return title
+        said = [each.text[:_LONGEST] for each in history[index].utterances if each.speaker is not Speaker.UNSURE]
+        if words := " ".join(said).split():
+            return " ".join(words)
     return ""

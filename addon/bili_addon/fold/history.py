@@ -188,7 +188,10 @@ class Turn:
     def utterances(self) -> list[Utterance]:
         """All that a person said or may have said in this turn, in order."""
         spoken = [Utterance(part, "", _speaker(part, False)) for part in self.of(Kind.OPAQUE) if part.is_audio]
-        return [*_in_results(self), *_in_messages(self), *spoken]
+        messages = list(_in_messages(self))
+        # Some clients repeat in a message what they have put into a result.
+        quoted = [each for each in _in_results(self) if all(each.text != message.text for message in messages)]
+        return [*quoted, *messages, *spoken]
 
     @cached_property
     def typed(self) -> list[Part]:

@@ -18,7 +18,8 @@ from bili_addon.transport.addresses import address_of
 from bili_certs.bundle import TRUST_VARIABLES
 from bili_launcher.clients.client import Client
 
-SETTING = re.compile(r"""([\w-]+)["']?[ \t]*[:=]\s*["']?([^\s"'{}\[\]][^\s"'{}]*)""")
+# In YAML, what follows a colon may be the first key of a nested mapping.
+SETTING = re.compile(r"""([\w-]+)["']?[ \t]*[:=]\s*+(?![\w-]+:\s)["']?([^\s"'{}\[\]][^\s"'{}]*)""")
 COMMENT = re.compile(r"^\s*(#|//).*", re.MULTILINE)
 REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\{env:(\w+)\}|\$(\w+)")
 ENDPOINT_KEY = re.compile(r"(?i).*(base[-_]?url|api[-_]?base)|api|endpoint")

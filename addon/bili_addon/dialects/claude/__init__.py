@@ -68,7 +68,7 @@ CLIENT = Client(
             r"Tool loaded\.\s*\Z",
             r"Skill \S+ is already loaded",
         ),
-        handovers=("This session is being continued from a previous conversation",),
+        handovers=("This session is being continued",),
         # For gateways that strip the header which says so.
         side_requests=(
             r"\[SUGGESTION MODE: ",
@@ -78,7 +78,11 @@ CLIENT = Client(
             r"Warmup\Z",
         ),
         skills=(r"Base directory for this skill: [^\n]*",),
-        wrappers=(_INTERJECTION + _WORDS + _INTERJECTION_END,),
+        wrappers=(
+            _INTERJECTION + _WORDS + _INTERJECTION_END,
+            r"The user sent a new message while you were working:(.*)\n\nThis is how [^\n]*",
+            r"\[Tool call refused by user\] (.+)",
+        ),
         # Commands that the client handles by itself, such as /model, begin with their name instead.
         commands=(
             r"<command-message>[^<]*</command-message>\s*<command-name>([^<]*)</command-name>"
