@@ -44,6 +44,7 @@ def codex_shell(command):
 
 SNAPSHOT = "<state_snapshot>{}</state_snapshot>"
 CODEX_EXEC = "exec --dangerously-bypass-approvals-and-sandbox --skip-git-repo-check"
+OMP_SETTINGS = "modelRoles:\n  default: anthropic/claude-opus-4-8\nstartup:\n  setupWizard: false\n"
 SMALL_CLAUDE = {"anthropic": {"models": {"claude-sonnet-5-5": {"limit": {"context": 16_000, "output": 4000}}}}}
 
 CLIENTS = [
@@ -174,9 +175,7 @@ CLIENTS = [
         start="-p",
         resume="-c -p",
         shell=shell_tool("bash"),
-        config={
-            ".omp/agent/config.yml": "modelRoles:\n  default: anthropic/claude-opus-4-8\nstartup:\n  setupWizard: false\n"
-        },
+        config={".omp/agent/config.yml": OMP_SETTINGS},
         transcripts=".omp/agent/sessions/**/*.jsonl",
         compact="--config small.yml -c -p Pause.",
         compact_files={

@@ -128,6 +128,7 @@ def test_side_requests_that_say_so_are_known(headers):
     ("client", "window", "point"),
     [
         ("claude", 1_000_000, 967_000),
+        ("claude", 200_000, 200_000),
         ("codex", 1_050_000, 244_800),
         ("kimi", 262_144, 212_144),
         ("kimi", 1_000_000, 850_000),

@@ -64,12 +64,9 @@ def identity_of(config: Config, lane: Lane, call: Call, request: Request) -> Ide
     return identify(call.headers, fields, config.session_header, opening_hash, lane.client)
 
 
-def role_of(
-    call: Call, request: Request, model: Model, earlier: State | None, identity: Identity | None = None
-) -> Role:
+def role_of(call: Call, request: Request, model: Model, earlier: State | None, identity: Identity) -> Role:
     """What a request is to its conversation. `earlier` is the state that its history continues, if there is one."""
     generates = caller.generates(call.url)
-    identity = identity or identify(call.headers, {}, "", b"")
     declared_aside = identity.is_aside or caller.is_aside(request) or _ends_in_a_side_request(request)
     aside = not generates or declared_aside or _looks_aside(request, earlier)
     if not aside and (request.tools or earlier):

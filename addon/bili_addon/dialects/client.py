@@ -47,14 +47,14 @@ class Compaction:
     share: float = 1  # of the window
     reserve: int = 0  # tokens below the window
     largest_window: int | None = None  # that it uses, whatever the model takes
-    large_windows: tuple[int, float] | None = None  # the size from which another share holds, and that share
+    large: tuple[int, "Compaction"] | None = None  # the size of window from which another rule holds, and that rule
 
     def point(self, window: int) -> int:
-        window, share = min(window, self.largest_window or window), self.share
-        if self.large_windows and window >= self.large_windows[0]:
-            share = self.large_windows[1]
+        if self.large and window >= self.large[0]:
+            return self.large[1].point(window)
+        window = min(window, self.largest_window or window)
         # Nobody runs a client whose reserve takes most of the window; they lower the reserve.
-        return max(min(int(window * share), window - self.reserve), window // 2)
+        return max(min(int(window * self.share), window - self.reserve), window // 2)
 
 
 @dataclass(frozen=True)

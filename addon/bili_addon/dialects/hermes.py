@@ -22,7 +22,7 @@ CLIENT = Client(
         appendices=(_INTERJECTION,),
         appendix_ends=(_INTERJECTION_END,),
     ),
-    compaction=Compaction(share=0.75, large_windows=(512_000, 0.5)),
+    compaction=Compaction(share=0.75, large=(512_000, Compaction(share=0.5))),
     resume="--resume {session}",
     resume_last="--continue",
 )

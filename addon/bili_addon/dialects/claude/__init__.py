@@ -98,9 +98,13 @@ CLIENT = Client(
         task_numbers=(r"Task #(\w+) created",),
         instructions=(r"Contents of \S.*\.md\b", "Instruction files were re-read"),
         topics={"(?i:plan mode (?:is )?active|exited plan mode)": "mode"},
-        passing=("Note: .* (?:changed on disk|was modified)", "Plan mode still active"),
+        passing=(
+            *("Note: .* (?:changed on disk|was modified)", "Plan mode still active"),
+            "^<(?:local-command-|ide_|task-notification)",
+        ),
     ),
-    compaction=Compaction(reserve=33_000),
+    # In a 200K window it goes on until the provider refuses the request.
+    compaction=Compaction(large=(200_001, Compaction(reserve=33_000))),
     resume="--resume {session}",
     resume_last="--continue",
 )
