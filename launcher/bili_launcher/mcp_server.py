@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Annotated
@@ -22,7 +22,7 @@ from bili_addon.store.conversations import Conversation
 from bili_addon.store.library import Library
 from bili_addon.wire.media import is_remote
 from bili_launcher.overview import proxies
-from bili_launcher.reporting import project
+from bili_launcher.reporting import choose, project
 
 _LISTED = 20  # conversations
 _BYTES_A_HIT = 800
@@ -33,7 +33,7 @@ _INSTRUCTIONS = (
     "Read-only access to coding conversations that went through bili, with all that was folded out of the model's view."
 )
 
-type Session = Annotated[str, Field(description="The start of a conversation's id. Empty: the newest.")]
+type Session = Annotated[str, Field(description="The start of a conversation's id. Empty: the present one.")]
 
 
 def server(all_projects: bool) -> MCPServer:
@@ -90,8 +90,10 @@ class _Tools:
     def status(self, session: Session = "") -> str:
         """Say whether bili is working, and give a conversation's window, budget and saving."""
         with self._opened(session, needed=False) as (db, reachable):
-            current = sessions.one(db, reachable[0]) if reachable else None
-        return layout.as_text(pages.status(sessions.Overview(proxies(), current)))
+            overview = (
+                sessions.overview(db, proxies(), reachable[0]) if reachable else sessions.Overview(proxies(), None)
+            )
+        return layout.as_text(pages.status(overview))
 
     def sessions(self) -> str:
         """List the newest conversations, with their ids."""
@@ -106,12 +108,20 @@ class _Tools:
 
     @contextmanager
     def _opened(self, prefix: str, needed: bool = True) -> Iterator[tuple[sqlite3.Connection, list[Conversation]]]:
-        """The store and the conversations that are served, newest first; with a prefix, only the one that it names."""
+        """The store and the conversations that are served; with a prefix, only the one that it names."""
         try:
             with database.opened() as db:
                 reachable = conversations.recent(db) if self._all_projects else selection.in_project(db, project())
                 if needed and not reachable:
                     raise ToolError(f"no conversation of the project {project()} is stored")
-                yield db, [selection.by_prefix(reachable, prefix)] if prefix else reachable
+                yield db, [selection.by_prefix(reachable, prefix)] if prefix else _default_first(db, reachable)
         except (selection.NotFound, Refused, database.StoreError) as error:
             raise ToolError(codec.storable(str(error)).replace("search_context", "`search`")) from None
+
+
+def _default_first(db: sqlite3.Connection, served: list[Conversation]) -> list[Conversation]:
+    """The conversation that a command would choose, if it is served, and then the others."""
+    with suppress(selection.NotFound):
+        default, _ = choose(db, None)
+        return sorted(served, key=lambda each: each.id != default.id)
+    return served

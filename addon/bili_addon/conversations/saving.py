@@ -21,11 +21,14 @@ _TURNS_A_BATCH = 200
 
 
 def turn_key(salt: bytes, history: Transcript, position: int) -> bytes:
+    """The key under which a turn is stored. The salt keeps apart strangers whose histories are alike."""
     return blake2b(salt + history.spans[position].hash, digest_size=12).digest()
 
 
 @dataclass(frozen=True)
 class Record:
+    """All that one call leaves in the store."""
+
     state: State
     earlier: State
     history: Transcript
@@ -34,7 +37,7 @@ class Record:
     answer: str = ""  # if the reply ended the model's turn
 
     def save_turns(self, db: sqlite3.Connection, turns: int | None = None) -> int:
-        """Returns the id of the last."""
+        """Store the history's turns, or only so many, as far as they are missing. Returns the id of the last."""
         earlier, turns = self.earlier, turns or len(self.history)
         key_of = partial(turn_key, self.state.salt, self.history)
         lost = self.state.view.head and not originals.holds(db, earlier.tip)
@@ -51,7 +54,7 @@ class Record:
         return next((key for key in keys if originals.holds(db, key)), self.earlier.tip)
 
     def _save_blocks_in_view(self, db: sqlite3.Connection, turn: int, stored: originals.Originals) -> None:
-        """A conversation that goes on after being deleted still shows its summaries, so they must still restore."""
+        """Store again the summaries that the view shows, for a conversation that goes on after being deleted."""
         new = {block.number for block in self.blocks}
         for section in self.state.view.head:
             if section.holds is Holds.BLOCK and section.block not in new and not stored.block(section.block):
@@ -61,7 +64,7 @@ class Record:
 
 
 class Recorder:
-    """The methods that take a connection run on the store's writer thread."""
+    """Saves records to memory and to the store. The methods that take a connection run on the store's writer thread."""
 
     def __init__(self, store: Store, lineage: Lineage, capacity: int) -> None:
         self._store = store
@@ -107,7 +110,7 @@ class Recorder:
         conversations.save(db, record.conversation, self._save_state(record.state, db))
 
     def _save_without_turns(self, state: State, conversation: Conversation, db: sqlite3.Connection) -> None:
-        """Reports go on showing the newest state whose turns are stored, if there is one."""
+        """Store a state alone. Reports go on showing the newest one whose turns are stored, if there is one."""
         number = self._save_state(state, db)
         if not conversations.get(db, conversation.id):
             conversations.save(db, conversation, number)
@@ -119,6 +122,7 @@ class Recorder:
 
 
 def _with_rows(save_state: Work[None] | None, rows: list[LedgerRow], db: sqlite3.Connection) -> None:
+    """One write for a call's state, if it has one, and its rows of the ledger."""
     if save_state:
         save_state(db)
     for row in rows:

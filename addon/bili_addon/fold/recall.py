@@ -57,5 +57,5 @@ def notice(archive: Archive, wanted: list[str], refs: range) -> tuple[list[str],
 
 
 def _place(hit: Hit) -> str:
-    kind = hit.origin.partition(" ")[0]  # the rest may be a command or an address
-    return f"{hit.ref} ({kind}, line {hit.line})"
+    """Not its origin, which may hold a command or an address."""
+    return f"{hit.ref} ({hit.kind}, line {hit.line})"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bili_addon.fold.archive import Line
 from bili_addon.fold.arguments import Refused
-from bili_addon.fold.history import Kind, Media, Part, label, span
+from bili_addon.fold.history import Kind, Media, Part, Turn, label, span
 from bili_addon.fold.narrowing import selected
 from bili_addon.fold.unwrap import readable
 from bili_addon.fold.view import Block
@@ -99,12 +99,12 @@ def _pieces(line: Line, target: str, decoded: bool) -> Iterator[_Piece]:
 def _originals(line: Line, first: int, last: int, decoded: bool) -> Iterator[_Piece]:
     """The parts with these refs, but for thinking. An image comes only with a ref that was asked for alone."""
     alone = first == last
-    for part in (part for turn in line.turns(first, last) for part in turn.parts):
+    for turn, part in ((each, part) for each in line.turns(first, last) for part in each.parts):
         if first <= part.ref <= last and part.kind is not Kind.THINKING:
             text = readable(part) if decoded else part.content
             if not alone:
                 text += "".join(f"\n({media.mime}; restore {label(part.ref)} alone)" for media in part.media)
-            yield _Piece("" if alone and part.numbered else _title(part), text, part.media if alone else ())
+            yield _Piece("" if alone and part.numbered else _title(turn, part), text, part.media if alone else ())
 
 
 def _block(line: Line, number: int) -> Block:
@@ -117,5 +117,5 @@ def _summary_title(block: Block) -> str:
     return f"Summary b{block.number} of {span(block.first_ref, block.last_ref)}"
 
 
-def _title(part: Part) -> str:
-    return f"{label(part.ref)} {part.kind.value} {part.tool}".strip()
+def _title(turn: Turn, part: Part) -> str:
+    return f"{label(part.ref)} {turn.kind_of(part)} {part.tool or part.name}".strip()

@@ -24,6 +24,7 @@ _DICTIONARY = zstandard.ZstdCompressionDict(
 
 
 def plain(value: Any) -> Any:
+    """A value as JSON values, without the fields that are at their default."""
     if is_dataclass(value):
         pairs = ((field, getattr(value, field.name)) for field in fields(value))
         return {field.name: plain(item) for field, item in pairs if item != field.default}
@@ -33,10 +34,12 @@ def plain(value: Any) -> Any:
 
 
 def dumps(value: Any) -> str:
+    """A value as JSON text, for a column that SQL can read."""
     return json.dumps(plain(value), separators=(",", ":"))
 
 
 def typed[T](value: Any, kind: type[T]) -> T:
+    """JSON values as the dataclass, or the list of them, that they were made from."""
     try:
         return msgspec.convert(value, kind, str_keys=True)
     except msgspec.ValidationError as error:
@@ -44,11 +47,13 @@ def typed[T](value: Any, kind: type[T]) -> T:
 
 
 def pack(value: Any) -> bytes:
+    """A value as compressed JSON, with a checksum."""
     text = json.dumps(plain(value), separators=(",", ":"), ensure_ascii=False)
     return zstandard.ZstdCompressor(_LEVEL, _DICTIONARY, write_checksum=True).compress(encode(text))
 
 
 def unpack(data: bytes) -> Any:
+    """The JSON values that `pack` stored."""
     try:
         return json.loads(zstandard.ZstdDecompressor(_DICTIONARY).decompress(data))
     except (zstandard.ZstdError, ValueError) as error:
@@ -56,5 +61,5 @@ def unpack(data: bytes) -> Any:
 
 
 def storable(text: str) -> str:
-    """SQLite refuses halves of surrogate pairs."""
+    """The text with `?` for each half of a surrogate pair, which SQLite refuses."""
     return text.encode("utf-8", "replace").decode()

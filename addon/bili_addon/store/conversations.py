@@ -12,7 +12,10 @@ _SHORT_ID_LENGTH = 8
 
 @dataclass(frozen=True)
 class Status:
-    """As of the newest call. Only `loop` and the names in `ledgers.largest` come from the conversation's text."""
+    """How a conversation stood at its newest call.
+
+    Only `loop` and the names in `ledgers.largest` come from the conversation's text.
+    """
 
     ledgers: Ledgers
     window_source: str
@@ -31,6 +34,8 @@ class Status:
 
 @dataclass(frozen=True)
 class Conversation:
+    """A row of the list: who held a conversation, where and when."""
+
     id: str
     named: bool
     lane: str
@@ -53,6 +58,7 @@ class Conversation:
 
 
 def save(db: sqlite3.Connection, conversation: Conversation, state: int) -> None:
+    """Add or update a conversation, whose newest state is now `state`. Its title and status are never blanked."""
     upsert = """INSERT INTO conversations
         (id, named, lane, client, project, protocol, model, title, started_at, seen_at, state, status,
         provider, parent, run, session)
@@ -69,6 +75,7 @@ def save(db: sqlite3.Connection, conversation: Conversation, state: int) -> None
 
 
 def recent(db: sqlite3.Connection, limit: int = -1) -> list[Conversation]:
+    """The conversations, newest first."""
     rows = db.execute("SELECT * FROM conversations ORDER BY seen_at DESC LIMIT ?", (limit,))
     return [_conversation(row) for row in rows]
 
@@ -85,6 +92,7 @@ def get(db: sqlite3.Connection, conversation: str) -> Conversation | None:
 
 
 def order_fold(db: sqlite3.Connection, conversation: str, ordered: bool = True) -> None:
+    """Have the conversation folded at its next call, or take that order back."""
     db.execute("UPDATE conversations SET fold_ordered = ? WHERE id = ?", (ordered, conversation))
 
 

@@ -24,11 +24,12 @@ class StoreError(Exception):
 
     @property
     def warning(self) -> str:
-        """For the user of a running proxy."""
+        """The message as the user of a running proxy is shown it."""
         return f"{self}. Calls go on, but nothing new is folded until it works; see `bili doctor`"
 
     @property
     def damaged(self) -> bool:
+        """Whether the file is corrupt, or no database at all."""
         return _is_damage(self.__cause__)
 
     @property
@@ -41,6 +42,7 @@ class StoreError(Exception):
 
 
 def connect(file: Path, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
+    """Open the store, making or migrating it if need be. `busy_seconds` is the longest wait for another's lock."""
     if not file.exists():
         _create(file)
     db = sqlite3.connect(file, timeout=busy_seconds, isolation_level=None)
@@ -57,6 +59,7 @@ def connect(file: Path, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connectio
 
 @contextmanager
 def explained(file: Path) -> Iterator[None]:
+    """Turn the errors of SQLite and of the system into a StoreError that names the file."""
     try:
         yield
     except (sqlite3.Error, OSError) as error:
@@ -74,6 +77,7 @@ def opened(file: Path | None = None) -> Iterator[sqlite3.Connection]:
 
 @contextmanager
 def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    """Commit the block's writes together, or none of them."""
     # Taking the write lock first lets SQLite wait for another lane instead of failing half-way.
     db.execute("BEGIN IMMEDIATE")
     with db:
@@ -86,6 +90,7 @@ def _is_damage(error: BaseException | None) -> bool:
 
 
 def _create(file: Path) -> None:
+    """Make an empty file that only its owner can read. Several lanes may try at once."""
     folder = paths.private_dir(file.parent)
     with ExitStack() as stack:
         if sys.platform != "win32":
@@ -102,6 +107,7 @@ def _create(file: Path) -> None:
 
 
 def _migrate(db: sqlite3.Connection, busy_seconds: float) -> None:
+    """Bring the schema up to date, in one transaction."""
     if _version(db) == len(MIGRATIONS):
         return
     if not db.execute("PRAGMA page_count").fetchone()[0]:  # only a new file takes these
@@ -127,6 +133,7 @@ def _migrate(db: sqlite3.Connection, busy_seconds: float) -> None:
 
 
 def _version(db: sqlite3.Connection) -> int:
+    """The store's format. Raises StoreError if it is newer than this bili knows."""
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > len(MIGRATIONS):
         file = db.execute("PRAGMA database_list").fetchone()["file"]

@@ -15,6 +15,7 @@ def get(db: sqlite3.Connection, subject: str, name: str) -> Any:
 
 
 def put(db: sqlite3.Connection, subject: str, name: str, value: Any) -> None:
+    """Store a value, in place of any that the subject has under that name."""
     db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", (storable(subject), name, json.dumps(value)))
 
 

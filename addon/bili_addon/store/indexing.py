@@ -24,6 +24,8 @@ _BEHIND = """SELECT id FROM branches WHERE (SELECT max(id) FROM turns WHERE bran
 
 @dataclass(frozen=True)
 class Built:
+    """A segment that is not stored yet, with the length of its text."""
+
     segment: Segment
     characters: int
 

@@ -66,7 +66,7 @@ class _Other:
 
 
 class Library:
-    """Implements `fold.archive.Archive`."""
+    """The conversations that one reader can recall. Implements `fold.archive.Archive`."""
 
     def __init__(self, db: sqlite3.Connection, present: Originals | None, source: Source, reach: Reach) -> None:
         self._db = db
@@ -75,14 +75,15 @@ class Library:
         self._reach = reach
 
     @classmethod
-    def of_conversation(cls, db: sqlite3.Connection, conversation: str, reach: Reach = Reach()) -> Self:
+    def of_conversation(cls, db: sqlite3.Connection, conversation: str) -> Self:
         """The user's view of one conversation, as of its newest call."""
         stretches = turns.lines(db, "id = ?", [conversation]).get(conversation, [])
         titles = [row["title"] for row in db.execute("SELECT title FROM conversations WHERE id = ?", (conversation,))]
-        return cls(db, Originals(db, stretches, answered=True), Source(conversation, "".join(titles)), reach)
+        return cls(db, Originals(db, stretches, answered=True), Source(conversation, "".join(titles)), Reach())
 
     @classmethod
     def of_project(cls, db: sqlite3.Connection, root: Path) -> Self:
+        """The user's view of all of a project's conversations."""
         return cls(db, None, Source(), Reach(project=root))
 
     @classmethod
@@ -110,6 +111,7 @@ class Library:
         return Library(self._db, self._present, self._source, Reach(for_a_model=self._reach.for_a_model))
 
     def has_others(self) -> bool:
+        """Whether anything of another conversation may be seen."""
         return bool(self._others)
 
     def index(self) -> AbstractContextManager[Index]:
@@ -184,14 +186,14 @@ class Library:
         reach = self._reach
         if reach.everything:
             return "1", []
-        folders = _folders_of(self._db, reach.project) if reach.project else []
+        folders = folders_of(self._db, reach.project) if reach.project else []
         tests = [f"project IN ({', '.join('?' * len(folders))})"] if folders else []
         if reach.parent:
             return " OR ".join([*tests, "parent = ?"]), [*folders, reach.parent]
         return "".join(tests) or "0", folders
 
 
-def _folders_of(db: sqlite3.Connection, root: Path) -> list[str]:
+def folders_of(db: sqlite3.Connection, root: Path) -> list[str]:
     """The folders of a project in which conversations were held. A repository inside it is a project of its own."""
     name = storable(str(root))
     inside = name.removesuffix(os.sep) + os.sep

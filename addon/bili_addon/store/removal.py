@@ -36,6 +36,7 @@ def still_shared(db: sqlite3.Connection, deleted: Iterable[str]) -> list[str]:
 
 
 def is_pending(db: sqlite3.Connection) -> bool:
+    """Whether a deletion has been begun and not finished."""
     return bool(db.execute("SELECT 1 FROM deletions").fetchone())
 
 
@@ -60,6 +61,7 @@ def steps(db: sqlite3.Connection) -> Iterator[None]:
 
 
 def _unlisting(db: sqlite3.Connection, conversations: Iterable[str]) -> Iterator[None]:
+    """Move conversations from the list to `deletions`."""
     for batch in batched(conversations, _ROWS_A_STEP):
         with transaction(db):
             db.executemany("DELETE FROM conversations WHERE id = ?", zip(batch))

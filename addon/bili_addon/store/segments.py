@@ -18,7 +18,7 @@ from bili_addon.fold.search import terms
 from bili_addon.fold.search.passages import Passage
 from bili_addon.store import term_keys
 
-VERSION = 2  # of the rules that made a segment; those of any other version are ignored, and replaced
+VERSION = 3  # of the rules that made a segment; those of any other version are ignored, and replaced
 FULL = 512 * 1024  # characters of text; a smaller segment is built again when its branch has grown
 
 
@@ -42,6 +42,8 @@ class Table:
 
 @dataclass
 class Segment:
+    """The index of a run of turns."""
+
     branch: int
     first_turn: int
     last_turn: int
@@ -74,6 +76,7 @@ class Builder:
         self._table.lengths.append(max(len(tokens), 1))
 
     def segment(self, branch: int, first_turn: int, last_turn: int) -> Segment:
+        """What has been added, with each distinct token turned into its terms once."""
         by_term = dict(self._renewals)
         for token, numbers in self._by_token.items():
             for term in terms.of_token(token.decode()):
@@ -125,6 +128,7 @@ def of_branches(db: sqlite3.Connection, branches: Iterable[int]) -> dict[int, li
 
 
 def table_of(db: sqlite3.Connection, segment: Segment) -> Table:
+    """A segment's table, read from the store at the first use."""
     if segment.table is None:
         row = db.execute("SELECT data FROM passages WHERE segment = ?", (segment.id,)).fetchone()
         segment.table = Table.unpacked(row["data"])

@@ -27,6 +27,8 @@ class StateKey:
 
 @dataclass(frozen=True)
 class State:
+    """All that is needed to go on from one reply: the view that produced it, and the conversation's figures."""
+
     key: StateKey
     salt: bytes  # random, and inherited by every continuation: strangers with one opening share no turns
     base_ref: int  # the first ref of the history; above 1 after the client's own compaction
@@ -38,13 +40,15 @@ class State:
 
 @dataclass(frozen=True)
 class SavedView:
+    """A view with the form in which it was stored, so that the next need not be encoded whole."""
+
     view: View
     key: bytes
     fields: dict[str, tuple[str, Any]]  # each with its name and value as stored
 
 
 def save_view(db: sqlite3.Connection, conversation: str, view: View, previous: SavedView | None) -> SavedView:
-    """Between folds a view changes little, so only the fields that differ from the previous one's are written."""
+    """Store a view. Between folds it changes little, so only the fields that differ from `previous` are written."""
     if previous and not _has(db, conversation, previous.key):
         previous = None
     if previous and previous.view is view:
@@ -61,6 +65,7 @@ def save_view(db: sqlite3.Connection, conversation: str, view: View, previous: S
 
 
 def save(db: sqlite3.Connection, state: State, view_key: bytes) -> int:
+    """Store a state, in place of any with the same key, and return its id."""
     key = state.key
     row = (key.conversation, key.outline, key.hash, key.reply, state.salt, state.base_ref, state.next_ref)
     db.execute("DELETE FROM states WHERE conversation = ? AND outline = ? AND hash = ? AND reply = ?", row[:4])
@@ -87,6 +92,7 @@ def keys_after(db: sqlite3.Connection, outline: bytes) -> dict[StateKey, int]:
 
 
 def load(db: sqlite3.Connection, number: int) -> State | None:
+    """The state with this id, unless it has been deleted."""
     if not (row := db.execute("SELECT * FROM states WHERE id = ?", (number,)).fetchone()):
         return None
     view = records.view_from(_unsharing(db, _get(db, row["view"])))
@@ -96,11 +102,13 @@ def load(db: sqlite3.Connection, number: int) -> State | None:
 
 
 def latest(db: sqlite3.Connection, conversation: str) -> State | None:
+    """The state after a conversation's newest call."""
     row = db.execute("SELECT state FROM conversations WHERE id = ?", (conversation,)).fetchone()
     return load(db, row["state"]) if row else None
 
 
 def save_draft(db: sqlite3.Connection, conversation: str, name: str, draft: PendingSummary) -> None:
+    """Store a summary that waits for its fold, under the name of its job."""
     _put(db, conversation, draft, name.encode())
 
 
@@ -118,6 +126,7 @@ def _has(db: sqlite3.Connection, conversation: str, key: bytes) -> bool:
 
 
 def _put(db: sqlite3.Connection, conversation: str, value: Any, key: bytes = b"") -> bytes:
+    """Store a value once for a conversation, and return its key: by default, a hash of the value."""
     key = key or blake2b(encode(value if isinstance(value, str) else codec.dumps(value)), digest_size=10).digest()
     if not _has(db, conversation, key):
         db.execute("INSERT INTO texts VALUES (?, ?, ?)", (conversation, key, codec.pack(value)))
@@ -131,15 +140,19 @@ def _get(db: sqlite3.Connection, key: bytes) -> Any:
 
 
 def _sharing(db: sqlite3.Connection, conversation: str, value: Any, whole: bool = False) -> Any:
+    """A value with its long strings stored apart and replaced by their keys. With `whole`, any long value is."""
     if isinstance(value, dict):
         value = {key: _sharing(db, conversation, item) for key, item in value.items()}
     elif isinstance(value, list):
         value = [_sharing(db, conversation, item, whole) for item in value]
-    size = len(value) if isinstance(value, str) else len(codec.dumps(value)) if whole else 0
-    return {_SHARED: _put(db, conversation, value).hex()} if size >= _SHARED_FROM else value
+    if not (whole or isinstance(value, str)):
+        return value
+    text = value if isinstance(value, str) else codec.dumps(value)
+    return {_SHARED: _put(db, conversation, value).hex()} if len(text) >= _SHARED_FROM else value
 
 
 def _unsharing(db: sqlite3.Connection, value: Any) -> Any:
+    """A value with all that `_sharing` took out of it put back."""
     if isinstance(value, dict):
         if _SHARED in value:
             return _unsharing(db, _get(db, bytes.fromhex(value[_SHARED])))

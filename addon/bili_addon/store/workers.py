@@ -24,12 +24,17 @@ _MOST_PASSED_OVER = 3
 
 
 class _Connection(threading.local):
-    """Each thread's own. It follows the path, since a file that was deleted or replaced would go on taking writes."""
+    """A thread's own connection.
+
+    It is opened again when the file at the path is another: one that was deleted or
+    replaced would go on taking writes.
+    """
 
     _db: sqlite3.Connection | None = None
     _opened_as: tuple[int | None, float] | None = None
 
     def to(self, file: Path, busy_seconds: float) -> sqlite3.Connection:
+        """The connection to the file that is at this path now."""
         if self._db is None or self._opened_as != (_inode(file), busy_seconds):
             self.close()
             self._db = connect(file, busy_seconds)
@@ -43,7 +48,10 @@ class _Connection(threading.local):
 
 
 class Store:
-    """Every method raises StoreError when its work cannot be done, and tries again the next time."""
+    """Runs work on the store in one reading and one writing thread.
+
+    Every method raises StoreError when its work cannot be done, and tries the file again the next time.
+    """
 
     def __init__(self, file: Path, warn: Callable[[str], None]) -> None:
         self._file = file
@@ -57,28 +65,31 @@ class Store:
         self._upkeep = Upkeep(file, lambda: self.healthy and not self._is_known_as_damaged())
 
     def peek[T](self, work: Work[T]) -> T:
-        """For the smallest reads, which cost less than a change of thread. They never wait."""
+        """Run a very small read in the caller's thread, which costs less than a change of thread. It never waits."""
         return self._run(work, patient=False)
 
     async def read[T](self, work: Work[T]) -> T:
+        """Run a read in the reading thread."""
         return await asyncio.wrap_future(self._reader.submit(self._run, work))
 
     async def write[T](self, work: Work[T]) -> T:
-        """Returns when this write, and so every earlier one, is committed."""
+        """Commit a write. Returns when it, and so every earlier one, is done."""
         return await asyncio.shield(asyncio.wrap_future(self.write_later(work)))
 
     def write_later[T](self, work: Work[T]) -> Future[T]:
+        """Queue a write. If it fails, it is not tried again."""
         return self._writer.submit(self._commit_in_order, work, None)
 
     def write_eventually(self, work: Work[None], lighter: Work[None] | None = None) -> Future[None]:
-        """Should this fail, it is done when the store next takes a write; or `lighter` is, which holds less memory."""
+        """Queue a write that is tried again if it fails. `lighter`, which holds less memory, then takes its place."""
         return self._writer.submit(self._commit_in_order, work, lighter or work)
 
     async def caught_up(self) -> None:
-        """Waits briefly for the writes that have been asked for."""
+        """Wait briefly for the writes that have been queued."""
         await asyncio.wait([asyncio.wrap_future(self._writer.submit(lambda: None))], timeout=_CATCH_UP_SECONDS)
 
     async def close(self) -> None:
+        """Finish the queued writes, try those that are owed once more, and close every connection."""
         self._upkeep.stop()
         self._writer.submit(self._retry_owed)
         for executor in (self._reader, self._writer):
@@ -87,6 +98,7 @@ class Store:
         self._connection.close()
 
     def _commit_in_order[T](self, work: Work[T], owed_on_failure: Work[None] | None) -> T:
+        """Commit a write after those that are owed. If it fails, `owed_on_failure` joins them."""
         self._retry_owed()
         try:
             return self._commit(work)
@@ -113,6 +125,8 @@ class Store:
             del self._owed[passed_over]
 
     def _commit[T](self, work: Work[T]) -> T:
+        """Run a write in a transaction, and note whether the store works."""
+
         def committed(db: sqlite3.Connection) -> T:
             with transaction(db):
                 return work(db)
@@ -134,10 +148,11 @@ class Store:
         return self._damaged_as is not None and self._damaged_as == _revision(self._file)
 
     def _run[T](self, work: Work[T], patient: bool = True) -> T:
-        busy_seconds = patient * (BUSY_SECONDS if self.healthy else _BUSY_SECONDS_AFTER_FAILURE)
+        """Run work on this thread's connection. A failure becomes a StoreError, and a warning for the user."""
+        longest_wait = BUSY_SECONDS if self.healthy else _BUSY_SECONDS_AFTER_FAILURE
         try:
             with explained(self._file):
-                return work(self._connection.to(self._file, busy_seconds))
+                return work(self._connection.to(self._file, longest_wait if patient else 0))
         except StoreError as error:
             self._connection.close()
             if error.damaged:
@@ -152,7 +167,7 @@ class Store:
 
 
 async def in_thread[T](work: Work[T]) -> T:
-    """On a connection of its own, so that no model call queues behind a report or a clean-up."""
+    """Run work on a connection of its own, so that no model call queues behind a report or a clean-up."""
 
     def run() -> T:
         with opened() as db:
@@ -173,4 +188,5 @@ def _inode(file: Path) -> int | None:
 
 
 def _revision(file: Path) -> tuple[int, int] | None:
+    """Changes when the file is written or replaced."""
     return (status.st_ino, status.st_mtime_ns) if (status := _stat(file)) else None

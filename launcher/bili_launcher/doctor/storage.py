@@ -17,6 +17,7 @@ _FIX = "`bili doctor --fix`"
 
 
 def store(fix: bool) -> Iterator[Finding]:
+    """Check that the store opens, is whole and takes writes."""
     file = paths.store_file()
     if not file.exists():
         yield Finding("store", Verdict.OK, f"the first call will make {file}")
@@ -36,6 +37,7 @@ def store(fix: bool) -> Iterator[Finding]:
 
 
 def _healthy(db: sqlite3.Connection, file: Path) -> Iterator[Finding]:
+    """The store's size, and the windows that it has learned."""
     with database.transaction(db):  # Fails where the file is locked or read-only.
         count = db.execute("SELECT count(*) FROM conversations").fetchone()[0]
     yield Finding("store", Verdict.OK, f"{file}: {counted(count, 'conversation')}, {file.stat().st_size / 1e6:.1f} MB")
@@ -45,6 +47,7 @@ def _healthy(db: sqlite3.Connection, file: Path) -> Iterator[Finding]:
 
 
 def _damaged(file: Path, cause: str, fix: bool) -> Finding:
+    """With `fix`, and no proxy running, move a damaged store aside so that a new one is made."""
     detail = f"{file} is damaged ({cause})"
     if lanes.instances():
         return Finding("store", Verdict.PROBLEM, detail, f"stop the proxies in `bili lanes`, then run {_FIX}")
@@ -58,6 +61,7 @@ def _damaged(file: Path, cause: str, fix: bool) -> Finding:
 
 
 def permissions(fix: bool) -> Finding:
+    """Check that no other user can look into bili's folders."""
     folders = [folder for folder in (paths.data_dir(), paths.state_dir()) if folder.exists()]
     exposed = [folder for folder in folders if sys.platform != "win32" and folder.stat().st_mode & 0o077]
     if not exposed:
@@ -71,6 +75,7 @@ def permissions(fix: bool) -> Finding:
 
 
 def vocabulary(fix: bool) -> Finding:
+    """Check that the tokenizer's vocabulary has been downloaded."""
     if tokenizer.present():
         return Finding("tokenizer", Verdict.OK, "the vocabulary is on disk")
     if not fix:

@@ -8,16 +8,6 @@ and `index` is the interface to it.
 
 from bili_addon.fold.search.finding import Found, find
 from bili_addon.fold.search.hits import Hit
-from bili_addon.fold.search.index import Searchable
 from bili_addon.fold.search.listing import NO_MATCH, fitted, listed
-from bili_addon.fold.search.query import parse
 
-__all__ = ["NO_MATCH", "Found", "Hit", "find", "fitted", "listed", "search"]
-
-
-def search(archive: Searchable, query: str, limit: int) -> list[Hit]:
-    return find(archive, query, limit).hits
-
-
-def terms_of(query: str) -> list[str]:
-    return [keyword.text for keyword in parse(query, 0).keywords]
+__all__ = ["NO_MATCH", "Found", "Hit", "find", "fitted", "listed"]

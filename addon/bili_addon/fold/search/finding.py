@@ -1,24 +1,21 @@
 """One search, from the query to its hits: look the keywords up, score passages, read the best, and choose lines."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
-from bili_addon.fold.history import Kind
 from bili_addon.fold.search import hits, periods, ranking, reading
 from bili_addon.fold.search.hits import Hit
 from bili_addon.fold.search.index import Index, Located, Searchable
 from bili_addon.fold.search.periods import Period
 from bili_addon.fold.search.query import Query, parse
-from bili_addon.fold.search.ranking import Matches
-from bili_addon.fold.search.reading import Reading, Span
+from bili_addon.fold.search.reading import Span
 
-_PASSAGES_READ = 120  # those with the rarest keywords; the best of their neighbours are read too
+_SHORTLIST = 120  # the passages with the rarest keywords, which are scored with their neighbours
+_PROMISING = 0.7  # of the best promise; such a passage is read even if its score is not among the best
 _CLOSE_ENOUGH = 0.3  # of the best score; weaker hits only take up room
-_LINES_A_PASSAGE, _CLOSE_TO_BEST_LINE = 3, 0.8
-_LINES_A_DOCUMENT = 4  # before other documents' lines have had their turn
+_LINES_A_DOCUMENT, _FURTHER_LINE = 4, 0.8  # beyond so many of one document, a line's score counts for less
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ def _find(index: Index, query: Query, limit: int, period: Period | None, wanted:
         return Found([])
     favoured = index.during(query.period) if query.period else set()
     promises = ranking.promises(found, favoured)
-    count = max(_PASSAGES_READ, limit)
+    count = max(_SHORTLIST, limit)
     shortlist = ranking.best(promises, count, index.present_from)
     scores = ranking.scores(index, found, shortlist, favoured)
     # A passage with no keyword of its own may be the answer to a question, but is no use to one who wants a name.
@@ -69,37 +66,17 @@ def _find(index: Index, query: Query, limit: int, period: Period | None, wanted:
         for number, score in scores.items()
         if number in promises or (query.is_question and (allowed is None or number in allowed))
     }
+    enough = _PROMISING * max(promises.values())
+    promising = [number for number in shortlist if promises[number] >= enough]
     choices = [
-        choice
-        for number in {*shortlist, *ranking.best(scores, limit, index.present_from)}
+        _Choice(scores[number] * line.factor, number, located, line.spans)
+        for number in {*promising, *ranking.best(scores, limit, index.present_from)}
         if (located := index.read(number)) and wanted(located)
-        for choice in _choices(number, located, scores[number], query, found)
+        for line in reading.lines_of(located.passage, query, found)
     ]
     ranked = _in_order(_distinct(choices))
     total = len(set().union(*(matches.every for matches in found))) if ranked else 0
     return Found(_as_hits(index, _shared_out(ranked, limit)), total, len(ranked) > limit)
-
-
-def _choices(number: int, located: Located, score: float, query: Query, found: list[Matches]) -> Iterator[_Choice]:
-    """The lines of one passage that are worth showing."""
-    read = reading.read(located.passage, query, found)
-    if all(keyword.quoted for keyword in query.keywords) and not read.has_phrase:
-        return
-    score *= read.factor
-    for line in read.lines[:_LINES_A_PASSAGE]:
-        share = line.weight / read.lines[0].weight
-        if share >= _CLOSE_TO_BEST_LINE:
-            yield _Choice(score * share, number, located, line.spans)
-    opening = re.search(r"\S", located.passage.text)
-    if opening and not read.lines and _is_shown_unmarked(located, read, query):
-        yield _Choice(score, number, located, [(located.passage.start + opening.start(),) * 2])
-
-
-def _is_shown_unmarked(located: Located, read: Reading, query: Query) -> bool:
-    """Whether a passage with no keyword in its text is a hit: the start of a file that was named, or a reply."""
-    passage = located.passage
-    may_answer = query.is_question and passage.document.kind in (Kind.SAID, Kind.PROSE)
-    return passage.start == 0 and (read.in_locator or may_answer)
 
 
 def _distinct(choices: list[_Choice]) -> list[_Choice]:
@@ -116,14 +93,14 @@ def _in_order(choices: list[_Choice]) -> list[_Choice]:
     """The best first, without the weak. One long document does not push all the others down."""
     floor = _CLOSE_ENOUGH * max((choice.score for choice in choices), default=0)
     seen: Counter[tuple[str, str]] = Counter()
-    first: list[_Choice] = []
-    later: list[_Choice] = []
+    kept = []
     for choice in sorted(choices, key=lambda choice: -choice.score):
         document = (choice.located.source.conversation, choice.located.passage.document.ref)
         seen[document] += 1
         if choice.score >= floor:
-            (first if seen[document] <= _LINES_A_DOCUMENT else later).append(choice)
-    return first + later
+            is_further = seen[document] > _LINES_A_DOCUMENT
+            kept.append(replace(choice, score=_FURTHER_LINE * choice.score) if is_further else choice)
+    return sorted(kept, key=lambda choice: -choice.score)
 
 
 def _shared_out(ranked: list[_Choice], limit: int) -> list[_Choice]:

@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 
 from bili_addon.fold.actions import same_file
-from bili_addon.fold.history import Kind
 from bili_addon.fold.search.index import Index, Located
-from bili_addon.fold.search.passages import SUMMARY
+from bili_addon.fold.search.passages import SUMMARY, Document
 from bili_addon.fold.search.reading import Span
 
 # Characters of a line. What people and summaries say is shown whole where it can be: the answer is often at its end.
-_LONGEST_LINE: dict[str, int] = {SUMMARY: 2000, Kind.SAID: 640, Kind.PROSE: 640}
-_LONGEST_OTHER_LINE = 320
+_LONGEST_OF_SUMMARY, _LONGEST_OF_SPEECH, _LONGEST_OF_OTHER = 2000, 640, 320
 _LINES_AROUND = 2
 _LONGEST_LINE_AROUND = 200
 _RENEWALS_READ = 8
@@ -30,13 +28,14 @@ class Hit:
     marks: tuple[Span, ...] = ()  # where the keywords stand in `text`
     context: tuple[tuple[int, str], ...] = ()  # the lines around it, with their numbers
     superseded: str = ""  # says by what, if the text may be out of date
+    kind: str = ""  # the start of `origin`: user, assistant, call, result, summary
 
 
 def line_at(located: Located, spans: list[Span]) -> tuple[str, tuple[Span, ...]]:
     """The line that holds these spans, cut down around the first if it is long, and their places in what is left."""
     document = located.passage.document
     text, position = document.text, spans[0][0]
-    longest = _LONGEST_LINE.get(document.kind, _LONGEST_OTHER_LINE)
+    longest = _longest_line(document)
     line_start, line_end = _line_bounds(text, position)
     start = max(line_start, min(position - longest // 3, line_end - longest))
     end = min(line_end, start + longest)
@@ -51,10 +50,10 @@ def hit_at(located: Located, spans: list[Span], score: float, superseded: str) -
     document, source, position = located.passage.document, located.source, spans[0][0]
     number = document.text.count("\n", 0, position) + 1
     text, marks = line_at(located, spans)
-    longest_around = _LONGEST_LINE[Kind.PROSE] if document.kind == SUMMARY else _LONGEST_LINE_AROUND
+    longest_around = _LONGEST_OF_SPEECH if document.kind == SUMMARY else _LONGEST_LINE_AROUND
     context = _lines_around(document.text, position, number, longest_around)
     where = (located.at, source.conversation, source.title, source.prefix)
-    return Hit(document.ref, document.origin, number, text, score, *where, marks, context, superseded)
+    return Hit(document.ref, document.origin, number, text, score, *where, marks, context, superseded, document.kind)
 
 
 def superseded_by(index: Index, located: Located, renewals: list[int]) -> str:
@@ -73,6 +72,12 @@ def superseded_by(index: Index, located: Located, renewals: list[int]) -> str:
         elif same_file(document.path, other.path):
             return f"the file was changed in {ref}"
     return ""
+
+
+def _longest_line(document: Document) -> int:
+    if document.kind == SUMMARY:
+        return _LONGEST_OF_SUMMARY
+    return _LONGEST_OF_SPEECH if document.is_speech else _LONGEST_OF_OTHER
 
 
 def _is_later(one: Located, other: Located) -> bool:

@@ -24,6 +24,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Located:
+    """A passage with its conversation and its date."""
+
     passage: Passage
     source: Source
     at: float
@@ -42,17 +44,20 @@ class Index(Protocol):
     present_from: int  # the first number of the present conversation
     incomplete: bool  # whether some conversations were left out, because they are still being indexed
 
-    def holding(self, term: str) -> set[int]: ...
+    def holding(self, term: str) -> set[int]:
+        """The passages with this term."""
 
     def holding_prefix(self, prefix: str) -> set[int]:
         """The passages with a term that begins with `prefix`, and perhaps a few others."""
 
-    def during(self, period: Period) -> set[int]: ...
+    def during(self, period: Period) -> set[int]:
+        """The passages whose date is in the period."""
 
     def length(self, number: int) -> int:
         """A passage's count of distinct words; 0 if there is no such passage."""
 
-    def read(self, number: int) -> Located | None: ...
+    def read(self, number: int) -> Located | None:
+        """A passage; None if it may not be seen, or is gone."""
 
 
 class Searchable(Protocol):

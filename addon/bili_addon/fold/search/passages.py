@@ -29,17 +29,18 @@ class Document:
     kind: str
     text: str
     tool: str = ""
-    locator: str = ""  # the path or command of its call, which is searched as part of it
+    locator: str = ""  # its call's path or command, or its speaker's name, which is searched as part of it
     path: str = ""
     # A document is superseded by a later one that has its topic among those that it renews.
     topic: str = ""
     renews: tuple[str, ...] = ()
+    is_speech: bool = False  # said by a person or the model, and so perhaps the answer to what came before
     is_answer: bool = False  # the model's last, which no history holds yet
 
     @property
     def origin(self) -> str:
         """Says to a reader where the text came from."""
-        locator = clip(self.locator, 120) if self.kind == Kind.RESULT else self.path
+        locator = clip(self.locator, 80) if self.kind == Kind.RESULT else self.path
         return " ".join(filter(None, (self.kind, self.tool, locator)))
 
 
@@ -68,7 +69,10 @@ def _documents(turn: Turn) -> Iterator[Document]:
         if part.kind in (Kind.CALL, Kind.RESULT) and part.ref in exchanges:
             yield _of_exchange(part, exchanges[part.ref])
         elif part.kind is not Kind.THINKING:
-            yield Document(label(part.ref), part.kind.value, readable(part), part.tool)
+            kind, is_speech = turn.kind_of(part), part.kind is Kind.PROSE or any(part is each for each in turn.typed)
+            yield Document(
+                label(part.ref), kind, readable(part), part.tool or part.name, part.name, is_speech=is_speech
+            )
 
 
 def _of_exchange(part: Part, exchange: Exchange) -> Document:

@@ -17,6 +17,7 @@ _LOOSE_MATCH = 0.4  # what a longer word, or an identifier's scattered parts, co
 _NEIGHBOURS = {0: 1.0, -1: 0.4, -2: 0.2, 1: 0.2, 2: 0.1}  # by distance; those before a passage count for more
 _STRETCH, _STRETCH_WEIGHT = 8, 0.3  # passages on either side
 _MENTIONED_PERIOD = 1.8  # the factor for a passage from the time that the query speaks of
+_MOST_CHECKED = 500  # passages that are read for one phrase
 _ENOUGH_CANDIDATES = 5000  # beyond this, commoner keywords only add to the scores of passages already found
 
 
@@ -36,7 +37,7 @@ class Matches:
 def matches_of(index: Index, keyword: Keyword, allowed: set[int] | None) -> Matches:
     """Look a keyword up. Its rarity is that in the whole index, though only `allowed` passages are kept."""
     with_parts = set.intersection(*map(index.holding, keyword.parts)) if keyword.parts else set()
-    exact = index.holding(keyword.whole) if keyword.whole else with_parts
+    exact = index.holding(keyword.whole) if keyword.whole else _as_written(index, keyword, with_parts, allowed)
     every = exact | with_parts
     if keyword.is_prefix:
         every |= index.holding_prefix(keyword.whole)
@@ -85,6 +86,13 @@ def promises(found: list[Matches], favoured: set[int]) -> dict[int, float]:
     for number in favoured.intersection(promise):
         promise[number] *= _MENTIONED_PERIOD
     return promise
+
+
+def _as_written(index: Index, keyword: Keyword, with_parts: set[int], allowed: set[int] | None) -> set[int]:
+    """Those of the newest passages with all of a path's or a phrase's words that have them in a row."""
+    newest = heapq.nlargest(_MOST_CHECKED, with_parts if allowed is None else with_parts & allowed)
+    passages = ((number, located.passage) for number in newest if (located := index.read(number)))
+    return {number for number, each in passages if keyword.text in f"{each.text}\n{each.document.locator}".lower()}
 
 
 def _saturated(count: float) -> float:

@@ -6,11 +6,11 @@ the keywords stand together.
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from bili_addon.fold.search.passages import Passage
+from bili_addon.fold.search.passages import Document, Passage
 from bili_addon.fold.search.query import Keyword, Query
 from bili_addon.fold.search.ranking import Matches
 
@@ -18,52 +18,69 @@ type Span = tuple[int, int]
 
 _MOST_SPANS = 40  # of one keyword in one passage
 _ADJACENT = 12  # characters between two keywords that follow each other
-# What each sign of a close match adds to a passage's score, as a share of it.
-_AS_WRITTEN, _IN_ORDER, _ALL_ON_A_LINE, _WHOLE_QUERY = 1.0, 0.1, 0.5, 1.0
+# How much a keyword counts on a line, by the form in which it stands there.
+_AS_WRITTEN, _OTHER_ENDING, _OTHER_STYLE, _IN_LOCATOR, _ONE_PART = 1.0, 0.9, 0.75, 0.75, 0.4
+# What each sign of a close match adds to a line's score, as a share of it.
+_LITERALS_BONUS, _IN_ORDER_BONUS, _WHOLE_QUERY_BONUS = 1.0, 0.1, 1.0
+# For a line with every keyword. In output and code, unlike speech, a line stands for itself.
+_COMPLETE_SPEECH_BONUS, _COMPLETE_LINE_BONUS = 0.5, 2.0
+_CLOSE_TO_BEST_LINE = 0.8  # of its weight; a passage's other lines are no hits
 
 
 @dataclass(frozen=True)
 class MarkedLine:
-    weight: float  # of the keywords that it has
-    spans: list[Span]  # in the document's text, the rarest keyword's first
-
-
-@dataclass(frozen=True)
-class Reading:
     factor: float  # for the passage's score
-    lines: list[MarkedLine]  # the best first
-    has_phrase: bool  # one of those that the query has in quotes
-    in_locator: bool  # the path or command has a keyword
+    spans: list[Span]  # in the document's text, the rarest keyword's first; one empty span if it has no keyword
 
 
-def read(passage: Passage, query: Query, found: list[Matches]) -> Reading:
-    """Find the keywords in a passage. `found` are those of the query that the index has anywhere."""
+def lines_of(passage: Passage, query: Query, found: list[Matches]) -> list[MarkedLine]:
+    """The lines of a passage that are worth showing. `found` are the keywords that the index has anywhere."""
     text, locator = passage.text, _lowered(passage.document.locator)
     lowered = _lowered(text)
+    rarity = {matches.keyword: matches.rarity for matches in sorted(found, key=lambda matches: -matches.rarity)}
+    in_locator = {keyword: _IN_LOCATOR for keyword in rarity if _root(keyword) in locator}
+    spans_of = {keyword: _spans(keyword, text, lowered, parts_too=keyword not in in_locator) for keyword in rarity}
+
     line_ends = list(accumulate(len(line) + 1 for line in text.split("\n")))
-    weights: dict[int, dict[Keyword, float]] = defaultdict(dict)
-    spans_by_line: dict[int, list[Span]] = defaultdict(list)
-    spans_of: dict[Keyword, list[Span]] = {}
-    as_written = 0.0
-    for matches in sorted(found, key=lambda matches: -matches.rarity):
-        keyword = matches.keyword
-        spans, weight = _spans(keyword, text, lowered)
-        spans_of[keyword] = spans
-        if _is_literal(keyword) and (keyword.text in lowered or keyword.text in locator):
-            as_written += matches.rarity
-        for start, end in spans:
+    counts: dict[int, dict[Keyword, float]] = defaultdict(dict)
+    marks: dict[int, list[Span]] = defaultdict(list)
+    for keyword, spans in spans_of.items():
+        for (start, end), count in spans.items():
             line = bisect_right(line_ends, start)
-            weights[line][keyword] = weight * matches.rarity
-            spans_by_line[line].append((passage.start + start, passage.start + end))
-    in_locator = {matches.keyword for matches in found if _root(matches.keyword) in locator}
-    in_order = sum(_follow(spans_of.get(one, []), spans_of.get(next_, [])) for one, next_ in pairwise(query.keywords))
-    factor = 1 + _AS_WRITTEN * as_written / sum(matches.rarity for matches in found) + _IN_ORDER * in_order
-    if len(query.keywords) > 1:
-        factor += _ALL_ON_A_LINE * any(len(in_locator.union(line)) == len(query.keywords) for line in weights.values())
-        factor += _WHOLE_QUERY * (query.text in lowered)
-    lines = [MarkedLine(sum(weights[line].values()), spans_by_line[line]) for line in sorted(weights)]
-    has_phrase = any(keyword.quoted and (spans or keyword in in_locator) for keyword, spans in spans_of.items())
-    return Reading(factor, sorted(lines, key=lambda line: -line.weight), has_phrase, bool(in_locator))
+            counts[line][keyword] = max(count, counts[line].get(keyword, 0))
+            marks[line].append((passage.start + start, passage.start + end))
+    # The start of a file that was named is a hit, and so is a reply to the words of a question.
+    may_answer = query.is_question and passage.document.is_speech
+    if not counts and passage.start == 0 and text.strip() and (in_locator or may_answer):
+        opening = len(text) - len(text.lstrip())
+        counts[0], marks[0] = {}, [(opening, opening)]
+
+    in_order = sum(_follow(spans_of.get(one, {}), spans_of.get(next_, {})) for one, next_ in pairwise(query.keywords))
+    bonus = _IN_ORDER_BONUS * in_order + _WHOLE_QUERY_BONUS * (len(query.keywords) > 1 and query.text in lowered)
+    shares = {line: _share(in_locator | counts[line], rarity) for line in sorted(counts)}
+    best = max(shares.values(), default=0)
+    lines = []
+    for line, share in shares.items():
+        if share >= _CLOSE_TO_BEST_LINE * best:
+            factor = 1 + bonus + _line_bonus(in_locator | counts[line], rarity, query, passage.document)
+            # In a search for names, half a match is worth little. A question's best line stands for its passage.
+            factor *= (share / best if best else 1) if query.is_question else share**2
+            lines.append(MarkedLine(factor, marks[line]))
+    return lines
+
+
+def _share(counts: dict[Keyword, float], rarity: dict[Keyword, float]) -> float:
+    """How much of the query a line has, from 0 to 1."""
+    return sum(count * rarity[keyword] for keyword, count in counts.items()) / sum(rarity.values())
+
+
+def _line_bonus(counts: dict[Keyword, float], rarity: dict[Keyword, float], query: Query, document: Document) -> float:
+    """For the paths, phrases and identifiers that a line has whole, and for having every keyword."""
+    whole = {keyword: count for keyword, count in counts.items() if count > _ONE_PART}
+    bonus = _LITERALS_BONUS * _share({each: count for each, count in whole.items() if _is_literal(each)}, rarity)
+    if len(whole) == len(query.keywords) > 1:
+        bonus += _COMPLETE_SPEECH_BONUS if document.is_speech else _COMPLETE_LINE_BONUS
+    return bonus
 
 
 def _lowered(text: str) -> str:
@@ -86,17 +103,24 @@ def _written_stem(term: str) -> str:
     return term[:-1] if len(term) > 3 and term[-1] in "ie" else term
 
 
-def _spans(keyword: Keyword, text: str, lowered: str) -> tuple[list[Span], float]:
-    """Where a keyword stands, and how much that counts: less where only its parts do."""
+def _spans(keyword: Keyword, text: str, lowered: str, parts_too: bool) -> dict[Span, float]:
+    """Where a keyword stands, and how much it counts at each place."""
     if keyword.is_unspaced or _is_literal(keyword):
-        if spans := list(_occurrences(keyword.text, lowered)):
-            return spans, 1
-        if keyword.quoted:
-            return [], 0
+        spans = list(_occurrences(keyword.text, lowered))
+        if spans or keyword.quoted:
+            return dict.fromkeys(spans, _AS_WRITTEN)
     if keyword.whole and (spans := _words_from(_written_stem(keyword.whole), text, lowered)):
-        return spans, 0.9 if keyword.parts else 1
-    parts = [_words_from(_written_stem(part), text, lowered) for part in keyword.parts]
-    return (min(parts, key=len), 0.5) if parts else ([], 0)
+        other = _OTHER_STYLE if keyword.parts else _OTHER_ENDING
+        return {span: _AS_WRITTEN if lowered.startswith(keyword.text, span[0]) else other for span in spans}
+    parts = [_words_from(_written_stem(part), text, lowered) for part in keyword.parts if parts_too]
+    if not parts or not all(parts):
+        return {}
+    # The same identifier in another style has all its parts in a row.
+    runs = parts[0]
+    for following in parts[1:]:
+        runs = [(start, last) for start, end in runs for first, last in following if 0 <= first - end <= 1]
+    rarest_part = min(parts, key=len)
+    return dict.fromkeys(runs, _OTHER_STYLE) or dict.fromkeys(rarest_part, _ONE_PART)
 
 
 def _occurrences(needle: str, lowered: str) -> Iterator[Span]:
@@ -121,6 +145,6 @@ def _words_from(root: str, text: str, lowered: str) -> list[Span]:
     return spans
 
 
-def _follow(first: list[Span], second: list[Span]) -> bool:
+def _follow(first: Iterable[Span], second: Collection[Span]) -> bool:
     """Whether the second keyword comes right after the first somewhere. Pairs of Chinese characters overlap."""
     return any(-1 <= start - end <= _ADJACENT for _, end in first for start, _ in second)

@@ -9,6 +9,7 @@ _SHORTEST_PAGE = 500  # characters
 
 
 def _run(arguments: Json, given: ToolInput) -> ToolOutput:
+    """One page of the target. Models name it under several keys, and write `lines` as a list too."""
     ends = [str(arguments[key]) for key in ("startId", "endId") if arguments.get(key)]
     target = "-".join(ends) or str(arguments.get("blockId") or arguments.get("ref") or "")
     conversation, target = split_target(target)

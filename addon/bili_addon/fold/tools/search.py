@@ -6,8 +6,9 @@ from bili_addon.fold.history import Json, label
 from bili_addon.fold.search import NO_MATCH, Found, find, fitted, listed
 from bili_addon.fold.search.index import Located
 from bili_addon.fold.tools.base import TEXT, ToolInput, ToolOutput, ToolSpec, object_schema, whole_number
+from bili_addon.fold.units import Tokens
 
-HITS, ANSWER_BYTES = 30, 4400  # about 1,200 tokens
+HITS, ANSWER_BYTES = 30, 4600  # about 1,200 tokens
 _MOST_HITS = 100
 
 
@@ -25,6 +26,7 @@ def answer_for(found: Found, nbytes: int, provider: str) -> str:
 
 
 def _run(arguments: Json, given: ToolInput) -> ToolOutput:
+    """Search, with an answer of about 1,200 tokens; more if the model asks for a higher `limit`."""
     if not (query := str(arguments.get("query") or "").strip()):
         raise Refused("`query` must hold the words to look for")
     limit = max(min(whole_number(arguments, "limit", HITS), _MOST_HITS), 1)
@@ -38,7 +40,7 @@ def _run(arguments: Json, given: ToolInput) -> ToolOutput:
     found = find(given.archive, query, limit, when, is_news)
     if when and not found.hits and find(given.archive, query, 1, wanted=is_news).hits:
         return ToolOutput("No line of that period matches, but some of other times do. Widen `when`, or leave it out.")
-    nbytes = min(ANSWER_BYTES * max(limit, HITS) // HITS, given.limits.to_bytes(given.free_tokens))
+    nbytes = min(ANSWER_BYTES * max(limit, HITS) // HITS, given.limits.to_bytes(Tokens(given.free_tokens)))
     return ToolOutput(answer_for(found, nbytes, given.archive.provider))
 
 
