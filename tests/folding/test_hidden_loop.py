@@ -81,7 +81,9 @@ def test_search_finds_a_line_that_only_a_folded_result_holds(rig_for, needle, qu
     rig.outputs["step 0"] = f"{bulk(1, 30)}\n{needle}\n{bulk(2, 30)}"
     rig.work_until_folded()
     assert needle not in rig.prompts[-1].text
-    assert rig.use("search_context", {"query": query}).text.startswith(f"m00004 result bash step 0\n  31: {needle}")
+    found = rig.use("search_context", {"query": query}).text
+    assert found.startswith("m00004 result bash step 0")
+    assert f"\n  31: {needle}" in found
 
 
 def test_summaries_are_searchable_too(rig):
@@ -165,9 +167,7 @@ def test_a_call_cut_off_by_the_output_limit_is_not_run(rig, stop):
     assert ("cut off by the output limit" in answer.text) is bool(stop)
     rig.agent.tell("Next.")
     rig.work(2)
-    assert (ENTRY["summary"] in "\n".join(item.text for item in rig.prompts[-1].items if item.kind == "text")) != bool(
-        stop
-    )
+    assert ("[Summary b1" in rig.prompts[-1].text) is not bool(stop)
 
 
 def test_status_shows_the_ledgers_and_the_ranges(rig):

@@ -10,7 +10,7 @@ import random
 import sys
 import time
 import traceback
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -19,6 +19,8 @@ from bili_addon.fold import retention, summary, tools
 from bili_addon.fold.arguments import Refused, arguments_of
 from bili_addon.fold.history import Kind, Part
 from bili_addon.fold.limits import Limits
+from bili_addon.fold.search.index import Located, Source
+from bili_addon.fold.search.passages import of_turn
 from bili_addon.fold.stubs import stubbed
 from bili_addon.fold.view import Block, Holds, Round, Section, TurnPatch
 from bili_addon.wire import caller
@@ -166,19 +168,31 @@ def streams(chance):
 
 
 class Archive:
-    """Holds a history in memory."""
+    """Holds a history in memory, and is its own index, in which every passage may hold every term."""
+
+    provider, now, mean_length, present_from, incomplete = "", 1.8e9, 10, 0, False
 
     def __init__(self, history):
         self._turns = [history[turn] for turn in range(len(history))]
+        self._passages = [passage for turn in self._turns for passage in of_turn(turn, [], None)]
+        self.size = len(self._passages)
 
-    def __len__(self):
-        return len(self._turns)
+    def line(self, conversation=""):
+        return self, ""
 
-    def matching(self, term):
-        return set(range(len(self)))
+    def index(self):
+        return nullcontext(self)
 
-    def document(self, number):
-        return self._turns[number]
+    def holding(self, term):
+        return set(range(self.size))
+
+    holding_prefix = during = holding
+
+    def length(self, number):
+        return 10 if 0 <= number < self.size else 0
+
+    def read(self, number):
+        return Located(self._passages[number], Source(), self.now) if self.length(number) else None
 
     def turns(self, first_ref, last_ref):
         return iter(self._turns)
@@ -193,7 +207,7 @@ ARGUMENTS = [
     ("compress", {"content": json.dumps([ENTRY])}),
     ("decompress", {"blockId": "m00004", "lines": "2-9", "pattern": "r.*t|^x", "page": 1}),
     ("decompress", {"blockId": "b1", "startId": "m2", "endId": "m9", "page": "2"}),
-    ("search_context", {"query": 'résultat "step 1"', "limit": 5}),
+    ("search_context", {"query": 'résultat "step 1"', "limit": 5, "when": "3 days ago"}),
 ]
 
 

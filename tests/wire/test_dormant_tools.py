@@ -160,7 +160,7 @@ def test_tools_are_chosen_from_the_users_own_history_and_survive_a_restart(rig_f
 
         second.work(12)
         second.step(Reply("Done."))
-        fresh.get("status")
+        fresh.get("stats")
         (listed,) = json.loads(bili(fresh, "tools", "claude", "--json"))
         tools = {tool["name"]: tool for tool in listed["tools"]}
         states = [tools[each]["state"] for each in (name, "used", "just_installed", "bash")]

@@ -164,7 +164,7 @@ def test_our_own_calls_are_not_billed_as_the_users_and_have_new_request_ids(rig_
 
 def test_the_user_is_told_when_a_subscriptions_call_is_billed_as_extra_usage(rig_for, eager_proxy):
     rig_for("anthropic").step(Reply("Hello.", headers={"anthropic-ratelimit-unified-overage-in-use": "true"}))
-    assert "outside your subscription" in json.dumps(eager_proxy.get("status"))
+    assert "outside your subscription" in "".join(eager_proxy.get("stats")["warnings"])
 
 
 def refused_for_credit(rig, *rounds):

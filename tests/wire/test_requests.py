@@ -131,13 +131,13 @@ def test_a_page_of_blank_lines_is_not_sent_as_a_text_block():
     assert sent["messages"][-1]["content"][0]["content"] == []
 
 
-def test_a_custom_call_in_chat_is_shortened_in_its_own_field():
+def test_a_custom_call_in_chat_keeps_its_own_field_when_its_long_input_is_left_out():
     call = {"id": "a", "type": "custom", "custom": {"name": "patch", "input": "x" * 900}}
     body = conversation("chat", 1)
     body["messages"][2]["tool_calls"], body["messages"][3]["tool_call_id"] = [call], "a"
     request = read("chat", body)
     sent = json.loads(render(request, VIEW.with_patch(1, TurnPatch(stubbed(request.history[1]))), OURS))
-    assert sent["messages"][2]["tool_calls"][0]["custom"] == {"name": "patch", "input": "x" * 160 + "…"}
+    assert sent["messages"][2]["tool_calls"][0]["custom"] == {"name": "patch", "input": ""}
 
 
 def test_when_reasoning_goes_only_a_reference_keeps_its_id():

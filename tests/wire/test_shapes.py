@@ -180,7 +180,8 @@ def test_a_kimi_sub_agent_under_its_parents_key_sees_none_of_its_folds(rig_for):
     helper.tell("Look around.")
     search = Call("search_context", {"query": needle(rig).split()[-1]})
     rig.step(Reply(thinking="Hm.", calls=[search]), agent=helper)
-    assert "No line matches" in rig.prompts[-1].results[-1].text
+    assert "[Summary b1" not in rig.prompts[-1].text
+    assert rig.prompts[-1].results[-1].text.startswith("[From other conversations")
     recall(rig)
 
 
