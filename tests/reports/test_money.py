@@ -89,5 +89,11 @@ def test_a_fold_pays_back_through_the_cache_reads_that_it_avoids(book):
     assert cache.report(book(SPARED, SPARED), "c").folds[0].paid_back_after == 3
 
 
+def test_a_fold_is_neither_credited_with_dormant_tools_nor_charged_for_a_cache_that_had_expired(book):
+    cold_fold = replace(FOLD, cause=Cause.EXPIRY, alone_tokens=3000)
+    fold = cache.report(book(SPARED, cold_fold, *[SPARED] * 20), "c").folds[0]
+    assert (fold.cost.usd, fold.returned.usd) == (0, pytest.approx(1))
+
+
 def test_a_fold_earns_nothing_once_the_client_would_have_compacted(book):
     assert cache.report(book(FOLD, *[CALL] * 50), "c").folds[0].returned.usd == pytest.approx(1)

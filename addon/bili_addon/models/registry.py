@@ -151,7 +151,7 @@ class Models:
     async def describe(self, call: Call, name: str, settings: Compress) -> Model:
         """The model that a call asks for."""
         asked = caller.declared_window(call.headers) if providers.at(call.url).serves_claude else None
-        key = (call.provider + " (long context)" * bool(asked), storable(name))
+        key = (f"{call.provider} (long context)" if asked else call.provider, storable(name))
         known = self._known.get(key)
         if known is None:
             known = self._known[key] = await self._research(call, key)

@@ -2,15 +2,16 @@
 
 import sqlite3
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from bili_addon.reports import totals
 from bili_addon.store.ledger import Cause, Purpose
 
 NEW_CONTENT = "new content"
 
-_CALLS = """SELECT kind, at, fresh + written, cached, alone_tokens, usd, read_price, missed, missed_usd, cause,
-    fold_step, fold_before, fold_after, output_usd FROM calls WHERE conversation = ? ORDER BY id"""
+_CALLS = "SELECT *, fresh + written AS uncached FROM calls WHERE conversation = ? ORDER BY id"
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Cost:
 
 @dataclass(frozen=True)
 class Misses:
+    """All the uncached tokens that have one cause."""
+
     cause: str
     requests: int
     tokens: int
@@ -31,6 +34,8 @@ class Misses:
 
 @dataclass(frozen=True)
 class Miss:
+    """One call that did not read from the cache what had been sent before."""
+
     call: int
     at: float
     cause: str
@@ -40,6 +45,8 @@ class Miss:
 
 @dataclass(frozen=True)
 class Fold:
+    """One fold, with its sizes in tokens."""
+
     call: int
     at: float
     step: str
@@ -82,48 +89,73 @@ class Timeline:
 
 
 def timeline(db: sqlite3.Connection, conversation: str) -> Timeline:
+    """The size of the context at each call, with bili and as it would have been without."""
     select = """SELECT fresh + cached + written, cached, alone_tokens FROM calls
         WHERE conversation = ? AND kind = ? ORDER BY id"""
     return Timeline(*map(list, zip(*db.execute(select, (conversation, Purpose.TURN)), strict=True)))
 
 
 def report(db: sqlite3.Connection, conversation: str) -> Report:
+    """Why one conversation's tokens were not read from the cache, and what each of its folds cost and returned."""
     sums = totals.of(db, "conversation", conversation)
     rows = db.execute(_CALLS, (conversation,)).fetchall()
     spend = sum(row["usd"] for row in rows)
+    calls = list(zip(accumulate(int(row["kind"] == Purpose.TURN) for row in rows), rows, strict=True))
 
     def amount(usd: float) -> Cost:
         return Cost(None if sums.unpriced else usd, round(100 * usd / spend, 2) if spend else 0)
 
-    requests, tokens = Counter[str](), Counter[str]()
-    costs: dict[str, float] = defaultdict(float)
-    misses: list[Miss] = []
-    accounts: list[_Account] = []
-    call, summaries = 0, 0.0
-    for kind, at, uncached, cached, alone, usd, read_price, missed, missed_usd, cause, *fold, output_usd in rows:
-        call += kind == Purpose.TURN
-        summaries += usd if kind == Purpose.SUMMARY else 0
-        if uncached > missed:
-            requests[NEW_CONTENT] += 1
-            tokens[NEW_CONTENT] += uncached - missed
-            costs[NEW_CONTENT] += usd - output_usd - (uncached + cached) * read_price - missed_usd
-        if missed:
-            cause = cause or Cause.UNKNOWN.value
-            misses.append(Miss(call, at, cause, missed, amount(missed_usd)))
-            requests[cause] += 1
-            tokens[cause] += missed
-            costs[cause] += missed_usd
-        if fold[0]:
-            accounts.append(_Account(call, at, fold[0], fold[1], fold[2], missed_usd + summaries))
-            summaries = 0
-        if kind == Purpose.TURN:
-            _credit(accounts, call, alone - uncached - cached, read_price)
-    causes = [Misses(cause, requests[cause], count, amount(costs[cause])) for cause, count in tokens.most_common()]
+    misses = [
+        Miss(call, row["at"], row["cause"] or Cause.UNKNOWN.value, row["missed"], amount(row["missed_usd"]))
+        for call, row in calls
+        if row["missed"]
+    ]
     folds = [
         Fold(a.call, a.at, a.step, a.before, a.after, amount(a.cost), amount(a.returned), a.paid_back_after)
-        for a in accounts
+        for a in _accounts(calls)
     ]
-    return Report(sums, causes, misses, folds)
+    return Report(sums, _by_cause(rows, amount), misses, folds)
+
+
+def _by_cause(rows: list[sqlite3.Row], amount: Callable[[float], Cost]) -> list[Misses]:
+    """Every uncached token under one cause, the largest first."""
+    requests, tokens = Counter[str](), Counter[str]()
+    costs: dict[str, float] = defaultdict(float)
+    for row in rows:
+        if_all_cached = (row["uncached"] + row["cached"]) * row["read_price"]
+        above_cached = row["usd"] - row["output_usd"] - if_all_cached
+        shares = (
+            (NEW_CONTENT, row["uncached"] - row["missed"], above_cached - row["missed_usd"]),
+            (row["cause"] or Cause.UNKNOWN.value, row["missed"], row["missed_usd"]),
+        )
+        for cause, count, usd in shares:
+            if count > 0:
+                requests[cause] += 1
+                tokens[cause] += count
+                costs[cause] += usd
+    return [Misses(cause, requests[cause], count, amount(costs[cause])) for cause, count in tokens.most_common()]
+
+
+def _accounts(calls: list[tuple[int, sqlite3.Row]]) -> list[_Account]:
+    """What each fold has cost and returned. Each row comes with the number of the client's call that it belongs to."""
+    accounts: list[_Account] = []
+    summaries_usd, dormant = 0.0, 0
+    for call, row in calls:
+        if row["kind"] == Purpose.SUMMARY:
+            summaries_usd += row["usd"]
+        if row["kind"] != Purpose.TURN:
+            continue
+        spared = row["alone_tokens"] - row["uncached"] - row["cached"]
+        if row["fold_step"]:
+            # Where the cache was gone anyway, writing it anew is no cost of the fold's.
+            rewrite_usd = 0 if row["cause"] in (Cause.EXPIRY, Cause.MODEL) else row["missed_usd"]
+            fold = (row["fold_step"], row["fold_before"], row["fold_after"])
+            accounts.append(_Account(call, row["at"], *fold, cost=rewrite_usd + summaries_usd))
+            summaries_usd = 0
+        elif call == 1:
+            dormant = max(spared, 0)  # what is spared from the start is no fold's doing
+        _credit(accounts, call, spared - dormant, row["read_price"])
+    return accounts
 
 
 def _credit(accounts: list[_Account], call: int, spared: int, read_price: float) -> None:

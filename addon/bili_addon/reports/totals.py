@@ -68,12 +68,13 @@ class Totals:
 
     @property
     def spend_basis(self) -> str:
+        """How far the spend can be trusted."""
         if self.spent_usd is None:
             return "the model's prices are unknown"
         basis = "measured, at list prices"
         if self.unreported:
             basis = f"estimated: the provider reported no usage for {counted(self.unreported, 'request')}"
-        return basis + f"; without {counted(self.unpriced, 'request')} of unknown price" * bool(self.unpriced)
+        return f"{basis}; without {counted(self.unpriced, 'request')} of unknown price" if self.unpriced else basis
 
     @property
     def counts_requests(self) -> bool:
@@ -82,13 +83,16 @@ class Totals:
 
     @property
     def is_loss(self) -> bool:
+        """Whether `saving` speaks of a loss."""
         return self.plan_requests > self.alone_plan_requests if self.counts_requests else round(self.saved_pct) < 0
 
     @property
     def saving_basis(self) -> str:
+        """How far the saving can be trusted."""
         if self.counts_requests:
             return "estimated; this plan counts requests, not tokens"
-        return "estimated, net of bili's costs" + ", at typical price ratios" * (self.spent_usd is None)
+        basis = "estimated, net of bili's costs"
+        return f"{basis}, at typical price ratios" if self.spent_usd is None else basis
 
     @property
     def saving(self) -> str:
@@ -127,14 +131,17 @@ class Totals:
 
 
 def percent(part: float, whole: float) -> float:
+    """To one decimal place, and zero of nothing."""
     return round(100 * part / whole, 1) if whole else 0
 
 
 def overall(db: sqlite3.Connection) -> Totals:
+    """The totals of everything in the store."""
     return added(groups(db, "1"))
 
 
 def of(db: sqlite3.Connection, column: Literal["conversation", "run"], value: str) -> Totals:
+    """The totals of one conversation, or of one launch."""
     return added(groups(db, f"{column} = ?", value))
 
 
