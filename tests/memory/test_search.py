@@ -229,7 +229,7 @@ def test_a_pattern_in_a_very_long_line_gives_the_text_around_each_match(talk):
 
 def test_an_answer_keeps_to_its_room(talk):
     pad(talk, 40)
-    found = find(talk.library(), "parse token buffer", 30)
+    found = find(talk.library(), "parse token", 30)
     assert found.more
     assert 2000 < len(listed(fitted(found.hits, 3000))) <= 3000
 

@@ -10,8 +10,7 @@ from bili_addon.fold.stubs import clip
 
 NO_MATCH = "No line matches. Try fewer or other words."
 _LONGEST_TITLE = 60
-_FIRST_WITH_CONTEXT = 2  # hits whose surroundings matter more than further hits do
-_SHARE_FOR_LINES = 0.85  # of the room; the rest is for the lines around them
+_SHARE_FOR_LINES = 0.95  # of the room; the rest is for the lines around them
 
 
 def day_and_time(at: float) -> str:
@@ -54,7 +53,7 @@ def fitted(hits: Sequence[Hit], nbytes: int) -> list[Hit]:
     for position in sorted(ranks, key=lambda position: (ranks[position], position)):
         if not fits(position, replace(hits[position], context=()), nbytes * _SHARE_FOR_LINES):
             break
-        if len(chosen) <= _FIRST_WITH_CONTEXT:
+        if len(chosen) == 1:  # the best hit's surroundings matter more than further hits do
             fits(position, hits[position], nbytes / 2)
     for position in list(chosen):
         fits(position, hits[position], nbytes)

@@ -18,7 +18,7 @@ from bili_addon.fold.view import Block
 SUMMARY = "summary"
 # Whole lines where they fit; failing that, whole words.
 _PASSAGE = re.compile(r".{1,1000}(?:\n|\Z)|.{1,1000}\W|.{1,1000}", re.DOTALL)
-_LONGEST_LOCATOR = 200
+_LONGEST_LOCATOR, _LOCATOR_SHOWN = 200, 60  # characters
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,10 @@ class Document:
     @property
     def origin(self) -> str:
         """Says to a reader where the text came from."""
-        locator = clip(self.locator, 80) if self.kind == Kind.RESULT else self.path
-        return " ".join(filter(None, (self.kind, self.tool, locator)))
+        locator = self.locator if self.kind == Kind.RESULT else self.path
+        if locator.startswith(self.path) and self.path and len(locator) > _LOCATOR_SHOWN:
+            locator = "…" + locator[-_LOCATOR_SHOWN:]  # a path's end says the most
+        return " ".join(filter(None, (self.kind, self.tool, clip(locator, _LOCATOR_SHOWN + 1))))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from bili_addon.fold.search.index import Located
 from bili_addon.fold.tools.base import TEXT, ToolInput, ToolOutput, ToolSpec, object_schema, whole_number
 from bili_addon.fold.units import Tokens
 
-HITS, ANSWER_BYTES = 30, 4600  # about 1,200 tokens
+HITS, ANSWER_BYTES = 30, 4400  # about 1,200 tokens
 _MOST_HITS = 100
 
 
