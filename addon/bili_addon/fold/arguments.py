@@ -24,7 +24,10 @@ class Refused(Exception):
 
 
 def loosely(text: str) -> Any:
-    """Repairs fences, single quotes, raw newlines, stray backslashes and commas, bare keys and a missing brace."""
+    """The JSON value in a text. Raises `Refused`.
+
+    It repairs fences, single quotes, raw newlines, stray backslashes and commas, bare keys and a missing brace.
+    """
     try:
         value = json.loads(_repaired(text), strict=False)
     except RecursionError:
@@ -37,7 +40,7 @@ def loosely(text: str) -> Any:
 
 
 def arguments_of(part: Part) -> Json:
-    """Those of a call, or those that a model with no tools wrote as its reply."""
+    """The arguments of a call, or those that a model with no tools wrote as its reply."""
     value = loosely(part.text) if part.text.strip() else part.arguments
     if not isinstance(value, dict):
         raise Refused("the arguments must be one JSON object")

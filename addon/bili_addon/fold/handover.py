@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 
 from bili_addon.fold.history import History, Kind, Turn, byte_size
-from bili_addon.fold.text import well_formed
+from bili_addon.fold.text import characters_in, well_formed
+from bili_addon.fold.units import Bytes
 from bili_addon.fold.view import View
 
 _SHORTEST_MARK, _LONGEST_MARK = 24, 80
@@ -21,22 +22,24 @@ def is_transcript(text: str, samples: Iterable[Turn]) -> bool:
 
 
 def quotes_most(text: str, marks: list[str]) -> bool:
+    """Whether the text holds more than half of these lines."""
     return 2 * sum(mark in text for mark in marks) > len(marks)
 
 
 def marks_of(summary: str) -> list[str]:
-    """Its last lines, since clients cut off the model's deliberation before it."""
+    """Lines by which a summary can be recognised: its last, since clients cut off the model's deliberation."""
     lines = (line.strip() for line in summary.split("\n"))
     marks = [line[:_LONGEST_MARK] for line in lines if len(line) >= _SHORTEST_MARK][-_MOST_MARKS:]
     return marks if sum(map(len, marks)) >= _LONGEST_MARK // 2 else []
 
 
 def opening_text(history: History) -> str:
-    """Where a summary may be. Some clients give it as the model's first reply."""
+    """The text in which a summary may stand. Some clients give it as the model's first reply."""
     return "\n".join(part.text for turn in range(min(len(history), 2)) for part in history[turn].parts)
 
 
 def could_be_summary(history: History) -> bool:
+    """Whether a new history has enough in it to open on a client's summary."""
     said = sum(len(history[0].dialect.own_words(part.text)) for part in history[0].of(Kind.SAID))
     return len(history) > 1 or bool(history[0].of(Kind.OPAQUE)) or said >= _SHORTEST_SUMMARY
 
@@ -66,16 +69,16 @@ def rewords(opening: Turn, before: Turn) -> bool:
 
 
 def shortened(transcript: str, view: View, nbytes: int) -> str:
-    """Both ends, which hold the client's instructions and the newest steps, around our summaries of the middle."""
+    """The transcript within about `nbytes`: our summaries between its ends, which hold the instructions and news."""
     middle = "\n\n".join(["[The middle of this transcript is given as summaries.]", *view.head_texts(), *view.desk])
-    length = max(nbytes - byte_size(middle), nbytes // 4) * len(transcript) // byte_size(transcript)
+    length = characters_in(transcript, Bytes(max(nbytes - int(byte_size(middle)), nbytes // 4)))
     opening = int(length * _OPENING_SHARE)
     ending = transcript[len(transcript) - length + opening :]
     return well_formed(f"{transcript[:opening]}\n\n{middle}\n\n[The transcript resumes.]\n\n{ending}")
 
 
 def _mark(turn: Turn) -> str:
-    """Clients cut long results short, so the mark comes from the start of one."""
+    """A line by which a turn can be recognised. It comes from the start of a text, since clients cut long ones."""
     parts = turn.of(Kind.RESULT) + turn.of(Kind.PROSE, Kind.SAID)
     lines = (line.strip() for part in parts for line in part.text[:400].split("\n"))
     return next((line[:_LONGEST_MARK] for line in lines if len(line) >= _SHORTEST_MARK), "")

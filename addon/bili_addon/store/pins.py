@@ -15,6 +15,7 @@ class Pin:
 
 
 def add(db: sqlite3.Connection, project: Path | None, text: str) -> None:
+    """Pin a rule for a project, or with none for everywhere."""
     db.execute("INSERT OR IGNORE INTO pins (project, text) VALUES (?, ?)", (storable(str(project or "")), text))
 
 
@@ -27,6 +28,6 @@ def every(db: sqlite3.Connection) -> list[Pin]:
 
 
 def holding_in(db: sqlite3.Connection, project: Path | None) -> list[Pin]:
-    """A project's rules also hold in its subfolders."""
+    """The pins that hold in a folder: the global ones, and those of any project that it lies in."""
     here = project and Path(storable(str(project)))
     return [pin for pin in every(db) if not pin.project or (here and here.is_relative_to(pin.project))]

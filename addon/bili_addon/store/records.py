@@ -18,6 +18,7 @@ _TITLED = (Holds.BLOCK, Holds.WORDS, Holds.CODE)
 
 
 def meter_record(meter: Meter) -> Json:
+    """A meter as it is stored."""
     record: Json = codec.plain(meter)
     for part in _METER_PARTS:
         record |= record.pop(part, {})
@@ -25,6 +26,7 @@ def meter_record(meter: Meter) -> Json:
 
 
 def meter_from(record: Json) -> Meter:
+    """The meter in a record of any format."""
     flat = {_METER_FIELDS.get(name, name): value for name, value in record.items()}
     parts = {part: {name: flat.pop(name) for name in names if name in flat} for part, names in _METER_PARTS.items()}
     return codec.typed(flat | parts, Meter)
@@ -40,6 +42,7 @@ def view_field(name: str, value: Any) -> tuple[str, Any]:
 
 
 def view_from(record: Json) -> View:
+    """The view in a record of any format."""
     patches = record.get("treatments", {})
     _rename_in_rounds(patches, "weight", "nbytes")
     for section in record.get("head", ()):

@@ -8,6 +8,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress
 from rich.text import Text
 
 from bili_addon.reports import cache, layout, pages, selection, totals
+from bili_addon.reports.contents import Contents
 from bili_addon.reports.wording import tokens
 from bili_launcher import browsing
 from bili_launcher.demo import stage, story
@@ -41,8 +42,10 @@ def command(web: bool) -> None:
         with store() as db:
             conversation, _ = selection.choose(db, home, None)
             timeline, sums = cache.timeline(db, conversation.id), totals.overall(db)
+            remembered = _remembered(Contents(db, conversation.id))
         chart = _sawtooth(timeline, min(console.width, _WIDEST) - _AXIS)
-        print_page(Group(chart, "", layout.table(["", "…"], pages.money(sums)), "", _recall(model, answer), ""))
+        print_page(Group(chart, "", layout.table(["", "…"], pages.money(sums)), ""))
+        print_page(Group(remembered, "", _recall(model, answer), ""))
         if web:
             browsing.serve(0, open_browser=True)
         else:
@@ -50,6 +53,7 @@ def command(web: bool) -> None:
 
 
 def _sawtooth(timeline: cache.Timeline, width: int) -> Group:
+    """A chart of the context at each call, with bili in front and the client alone behind."""
     top = _ROWS * _ROUND * math.ceil(max(*timeline.alone, *timeline.context) / _ROWS / _ROUND)
     ours, alone = (layout.chart(sizes, width, _ROWS, top) for sizes in (timeline.context, timeline.alone))
     legend = Text.assemble(("Context at each call", "bold"), "   ", ("█", "cyan"), " with bili   ", ("░", "dim"))
@@ -63,12 +67,21 @@ def _sawtooth(timeline: cache.Timeline, width: int) -> Group:
     return Group(*rows)
 
 
+def _remembered(contents: Contents) -> Group:
+    """What the model still sees of the first task."""
+    rows = [("Rule", rule.text) for rule in contents.view.standing]
+    rows += [("Finished", entry.task.outcome) for entry in contents.view.log if entry.task]
+    return Group(Text("All that is left in view of the first task:", "bold"), layout.table(["", "…"], rows))
+
+
 def _recall(model: Storyteller, answer: str) -> Group:
+    """The last question, and how the model found its answer."""
     where = "had been folded out of the model's view" if model.had_lost_the_detail else "was still in view"
+    found = [row for number, row in enumerate(model.found.splitlines()) if not number or story.DETAIL in row]
     rows: list[tuple[layout.Cell, layout.Cell]] = [
         ("User", story.QUESTION),
         ("Model", layout.line(f'search_context("{story.QUERY}"), which the client never sees', "dim")),
-        *(("bili" * (not number), layout.line(row, "cyan")) for number, row in enumerate(model.found.splitlines()[:2])),
+        *(("bili" * (not number), layout.line(row, "cyan")) for number, row in enumerate(found)),
         ("Model", answer),
     ]
     return Group(Text(f"A line from the first tool result {where}:", "bold"), layout.table(["", "…"], rows))

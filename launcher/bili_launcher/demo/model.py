@@ -13,6 +13,8 @@ _SEARCH_ID = "toolu_search"
 
 
 class Storyteller:
+    """Answers each request with the story's next step, a summary, or a search for the detail."""
+
     def __init__(self, on_step: Callable[[], None]) -> None:
         self.steps = story.steps()
         self.had_lost_the_detail = False
@@ -23,9 +25,9 @@ class Storyteller:
     def __call__(self, request: Json) -> list[Json]:
         newest = blocks_of(request["messages"][-1]["content"])
         last = (blocks_of(newest[-1].get("content")) or newest)[-1]  # the instruction may end a tool's result
-        _, asked, ranges = str(last.get("text", "")).partition("Compressible ranges")
+        instruction, asked, ranges = str(last.get("text", "")).partition("Compressible ranges")
         if asked:
-            return [self._summary(ranges)]
+            return [self._summary(instruction, ranges)]
         if result := next((block for block in newest if block.get("tool_use_id") == _SEARCH_ID), None):
             self.found = "\n".join(block["text"] for block in blocks_of(result["content"]))
             snapshot = re.search(r"snapshot (\S+)", self.found)
@@ -40,7 +42,8 @@ class Storyteller:
             return [_text("Every module now works in integer cents, and all the tests pass.")]
         return [_call(_SEARCH_ID, "search_context", {"query": story.QUERY})]
 
-    def _summary(self, ranges: str) -> Json:
+    def _summary(self, instruction: str, ranges: str) -> Json:
+        """The call to `compress` that answers a request for a summary."""
         done = [step.conclusion for step in self.steps[: self._taken] if step.conclusion]
         fresh = "\n".join(f"- {line}" for line in done[self._summarised :]) or "- No module was finished."
         earlier = f"The first {self._summarised - 1} modules use cents, and their tests pass."
@@ -49,11 +52,12 @@ class Storyteller:
             for first, last in _RANGE.findall(ranges)
         ]
         self._summarised = len(done)
-        checkpoint = (
-            f"Task: {story.TASK}\nDone: {len(done) - 1} modules, each verified by its own tests.\n"
-            "Failed attempts: none.\nRemaining: every module that still uses floats."
-        )
-        return _call(f"toolu_summary_{self._taken}", "compress", {"content": content, "checkpoint": checkpoint})
+        checkpoint = f"Done: {len(done) - 1} modules, each verified by its own tests.\nRemaining: those with floats."
+        arguments = {"content": content, "checkpoint": checkpoint, "rules": [story.RULE]}
+        if began := re.search(rf'(m\d+) "{re.escape(story.NEXT_TASK[:40])}', instruction):
+            outcome = f"{story.FIRST_TASKS_MODULES} customer-facing modules now use cents, and their tests pass."
+            arguments |= {"taskBegan": began[1], "finished": outcome}
+        return _call(f"toolu_summary_{self._taken}", "compress", arguments)
 
 
 def _text(text: str) -> Json:

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 MODEL = "claude-sonnet-4-5"
 TASK = (
-    "Move the billing service from float amounts to integer cents, one module at a time. "
+    "Move the customer-facing billing code from float amounts to integer cents, one module at a time. "
     "Keep the public API as it is, and run each module's tests before going on."
 )
+RULE = "Always round half to even, never up."
+FIRST_TASKS_MODULES = 20
+NEXT_TASK = "Good, that is finished. Now move the back-office modules to cents, in the same way."
 QUESTION = "One more thing: which snapshot did the very first test run restore its database from?"
 QUERY = "restored snapshot"
 DETAIL = "db: restored snapshot ledger-7f3a91c2 in 412 ms"
@@ -17,7 +20,7 @@ coupons statements transfers balances quotes metering dunning rebates wallets de
 vouchers royalties penalties accruals budgets forecasts audits exports imports reconciliation""".split()  # noqa: SIM905
 _VERBS = ("compute", "apply", "split", "merge", "validate", "settle", "preview", "reverse", "allocate", "convert")
 _NOUNS = ("total", "line_item", "balance", "rate", "remainder", "adjustment", "period", "batch", "share", "limit")
-_REMARKS = {9: "Round half to even, never up.", 21: "Leave migrations/ alone; those files have shipped."}
+_REMARKS = {9: RULE, FIRST_TASKS_MODULES - 1: NEXT_TASK, 27: "Leave migrations/ alone; those files have shipped."}
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Step:
 
 
 def steps() -> list[Step]:
+    """The whole story, the same at every run."""
     chance = random.Random(0)
     baseline = _test_log("tests", [f"{verb}_{noun}" for verb in _VERBS for noun in _NOUNS]).split("\n")
     baseline.insert(40, DETAIL)

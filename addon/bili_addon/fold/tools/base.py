@@ -29,6 +29,8 @@ class ToolInput:
 
 @dataclass(frozen=True)
 class ToolOutput:
+    """What a tool answers."""
+
     text: str
     media: tuple[Media, ...] = ()
     summary: PendingSummary | None = None
@@ -36,6 +38,8 @@ class ToolOutput:
 
 @dataclass(frozen=True)
 class ToolSpec:
+    """One entry of the registry."""
+
     name: str
     parameters: Json
     priority: int  # where a provider limits the number of tools, the lowest are offered
@@ -44,6 +48,7 @@ class ToolSpec:
 
 
 def object_schema(required: list[str], **properties: Json) -> Json:
+    """The JSON schema of a tool's arguments."""
     schema: Json = {"type": "object", "properties": properties}
     if required:
         schema["required"] = required
@@ -51,6 +56,7 @@ def object_schema(required: list[str], **properties: Json) -> Json:
 
 
 def whole_number(arguments: Json, key: str, default: int) -> int:
+    """An argument that must be a number, which models also give as text. Raises `Refused`."""
     try:
         return int(arguments.get(key) or default)
     except (TypeError, ValueError, OverflowError):
