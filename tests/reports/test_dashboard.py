@@ -85,7 +85,7 @@ def test_a_hit_opens_at_its_match_however_deep_or_wrapped(home, page, monkeypatc
     deep = "😀 zebra " + "filler " * 20_000 + "quagga zebra " + "filler " * 20_000
     wrapped = json.dumps({"output": "first\nsecond\nthe okapi 数据 line\nlast"})
     with Proxy(home=home) as proxy:
-        talk(proxy, "Read the long line.", [deep, "\n".join(f"gnu number {number}" for number in range(400))])
+        talk(proxy, "Read the long line.", [deep, *(f"gnu number {number}" for number in range(55))])
         talk(proxy, "Read the wrapped one.", [wrapped])
         page.goto(address(proxy))
         page.locator(".above a").click()
@@ -97,7 +97,7 @@ def test_a_hit_opens_at_its_match_however_deep_or_wrapped(home, page, monkeypatc
             expect(page.locator("#reader mark")).to_have_text(words)
             expect(page.locator("#reader mark")).to_be_in_viewport()
         page.get_by_role("searchbox", name="Search").fill("gnu")
-        expect(page.locator("#pane")).to_contain_text("the best 50 lines; more lines match")
+        expect(page.locator("#pane")).to_contain_text("the best 50 lines of 55 matching passages; more lines match")
         page.get_by_role("button", name="Show more").click()
         expect(page.locator(".hit").nth(50)).to_be_attached()
         page.get_by_role("searchbox", name="When").fill("3 days ago")
@@ -106,8 +106,8 @@ def test_a_hit_opens_at_its_match_however_deep_or_wrapped(home, page, monkeypatc
 
 def test_back_reload_and_another_tab_keep_the_place(stored, url, page):
     tab(page, "Search").click()
-    page.get_by_role("searchbox", name="Search").fill("cents")
-    (hit := page.locator(".hit").nth(25)).scroll_into_view_if_needed()
+    page.get_by_role("searchbox", name="Search").fill("PASSED")
+    (hit := page.locator(".hit").nth(20)).scroll_into_view_if_needed()
     y = page.evaluate("scrollY")
     hit.click()
     expect(page.locator("#reader mark")).to_be_in_viewport()
@@ -122,7 +122,7 @@ def test_back_reload_and_another_tab_keep_the_place(stored, url, page):
         expect(page.locator("#reader mark")).to_be_in_viewport()
     page.go_back()
     expect(page.locator("#reader")).to_be_hidden()
-    expect(page.get_by_role("searchbox", name="Search")).to_have_value("cents")
+    expect(page.get_by_role("searchbox", name="Search")).to_have_value("PASSED")
     assert page.evaluate("scrollY") == pytest.approx(y, abs=2)
     assert y > 0
 

@@ -69,4 +69,4 @@ def test_the_dashboard_has_the_rules_and_the_log_each_leading_to_its_source(work
     tab(page, "What the model sees").click()
     expect(page.locator(".passage[data-kind=rules]")).to_contain_text(RULE)
     expect(page.locator(".passage[data-kind='task log']")).to_contain_text(JOBS[0])
-    expect(page.locator(".tools", has_text="Dormant").locator("code")).to_have_text(["todowrite"])
+    expect(page.locator(".tools", has_text="Dormant").locator(".chips code")).to_have_text(["todowrite"])

@@ -5,8 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from bili_addon.paths import project_of
-from bili_addon.store.codec import storable
+from bili_addon.store.library import folders_of
 
 
 class Family(NamedTuple):
@@ -42,17 +41,10 @@ def every(db: sqlite3.Connection, project: Path | None = None, words: str = "") 
 def sub_agents_of(db: sqlite3.Connection, conversation: str) -> list[str]:
     """The ids of a conversation's sub-agents at any depth, newest first."""
     select = """WITH RECURSIVE below (id, seen_at) AS (
-            SELECT id, seen_at FROM conversations WHERE parent = ?1
+            SELECT id, seen_at FROM conversations WHERE parent = :id
             UNION SELECT child.id, child.seen_at FROM conversations AS child JOIN below ON child.parent = below.id
-        ) SELECT id FROM below WHERE id != ?1 ORDER BY seen_at DESC"""
-    return [row["id"] for row in db.execute(select, (conversation,))]
-
-
-def folders_of(db: sqlite3.Connection, project: Path) -> list[str]:
-    """The stored folders that belong to a project. Each is traced to its root, as a repository within is another."""
-    root = Path(storable(str(project)))
-    folders = (row[0] for row in db.execute("SELECT DISTINCT project FROM conversations WHERE project != ''"))
-    return [folder for folder in folders if Path(folder).is_relative_to(root) and project_of(Path(folder)) == root]
+        ) SELECT id FROM below WHERE id != :id ORDER BY seen_at DESC"""
+    return [row["id"] for row in db.execute(select, {"id": conversation})]
 
 
 def _in_project(db: sqlite3.Connection, project: Path) -> set[str]:

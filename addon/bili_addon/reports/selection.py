@@ -3,10 +3,10 @@
 import sqlite3
 from pathlib import Path
 
-from bili_addon.reports import families
 from bili_addon.store import conversations
 from bili_addon.store.codec import storable
 from bili_addon.store.conversations import Conversation
+from bili_addon.store.library import folders_of
 
 THIS_LAUNCH = "the main one of this launch"
 _MAINS_FIRST = "SELECT id FROM conversations WHERE {} ORDER BY parent != '', seen_at DESC LIMIT 1"
@@ -27,7 +27,7 @@ def choose(db: sqlite3.Connection, project: Path, prefix: str | None, run: str =
         if launched := of_launch(db, run):
             return launched, THIS_LAUNCH
         raise NotFound("this launch has no conversation yet; `bili sessions` lists others, for --session")
-    folders = families.folders_of(db, project)
+    folders = folders_of(db, project)
     if here := _newest(db, f"project IN ({', '.join('?' * len(folders))})", *folders):
         return here, "the newest in this project"
     if anywhere := _newest(db, "1"):
@@ -43,8 +43,8 @@ def of_launch(db: sqlite3.Connection, run: str) -> Conversation | None:
 def named(db: sqlite3.Connection, name: str) -> Conversation:
     """The conversation whose id begins with `name`, or that its client knows by that id."""
     name = storable(name.strip())
-    select = "SELECT id FROM conversations WHERE id >= ?1 AND id < ?1 || '~'"
-    found = [row["id"] for row in db.execute(select, (name.lower(),))] if name else []
+    select = "SELECT id FROM conversations WHERE id >= :start AND id < :start || '~'"
+    found = [row["id"] for row in db.execute(select, {"start": name.lower()})] if name else []
     if name and not found and (resumable := _newest(db, "session = ?", name)):
         return resumable
     return get(db, _only(found, name))
@@ -59,7 +59,7 @@ def get(db: sqlite3.Connection, conversation: str) -> Conversation:
 
 def in_project(db: sqlite3.Connection, project: Path) -> list[Conversation]:
     """A project's conversations and sub-agents, newest first."""
-    folders = families.folders_of(db, project)
+    folders = folders_of(db, project)
     select = f"SELECT id FROM conversations WHERE project IN ({', '.join('?' * len(folders))}) ORDER BY seen_at DESC"
     return [get(db, row["id"]) for row in db.execute(select, folders).fetchall()]
 

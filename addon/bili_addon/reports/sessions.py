@@ -106,7 +106,7 @@ def basis(status: Status) -> str:
 
 def _last_fold(db: sqlite3.Connection, conversation: str) -> LastFold | None:
     select = """SELECT at, fold_before, fold_after,
-        (SELECT count(*) FROM calls WHERE conversation = ?1 AND kind = 'turn' AND id > fold.id)
-        FROM calls AS fold WHERE conversation = ?1 AND fold_step != '' ORDER BY id DESC LIMIT 1"""
-    row = db.execute(select, (conversation,)).fetchone()
+        (SELECT count(*) FROM calls WHERE conversation = :id AND kind = 'turn' AND id > fold.id)
+        FROM calls AS fold WHERE conversation = :id AND fold_step != '' ORDER BY id DESC LIMIT 1"""
+    row = db.execute(select, {"id": conversation}).fetchone()
     return LastFold(*row) if row else None

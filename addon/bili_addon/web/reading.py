@@ -94,12 +94,12 @@ def show(db: sqlite3.Connection, conversation: Conversation, query: Query) -> An
 
 
 def _found(library: Library, query: Query) -> Any:
-    """The hits, with words that say whether they are all."""
+    """The hits, with words for their number. Search takes few lines of a passage, so they are never said to be all."""
     limit = min(max(query.number("limit", _HITS), 1), _MOST_HITS)
     found = find(library, query.text("q"), limit, query.text("when"))
-    count = counted(len(found.hits), "line")
+    count = f"the best {counted(len(found.hits), 'line')} of {counted(found.total, 'matching passage')}"
     if found.more:
-        count = f"the best {count}; more lines match"
+        count += "; more lines match"
     if found.incomplete:
         count += "; some conversations could not be indexed, and were not searched"
     return {"hits": [*map(_marked, found.hits)], "count": count, "more": found.more and limit < _MOST_HITS}
