@@ -37,7 +37,7 @@ def record_of(
         project=str(context.call.folder or ""),
         protocol=context.wire.name,
         model=state.model.name,
-        title=clip(dialects.title_of(history), _LONGEST_TITLE),
+        title=clip(dialects.title_of(history, context.identity.agent_name), _LONGEST_TITLE),
         started_at=context.at,
         seen_at=context.at,
         status=status,
