@@ -36,7 +36,7 @@ class Conversation(list):
         self.draft, self._due = None, 0
         self._refs, self._bytes = [first_ref], [0]
         self.folds, self.sizes, self.asks, self.blocks = [], [], [], {}
-        self.call([Part(Kind.SAID, opening)])
+        self.call([Part(Kind.SAID, text) for text in ([opening] if isinstance(opening, str) else opening)])
 
     def ref_at(self, index):
         return self._refs[index]

@@ -41,6 +41,13 @@ def test_typed_words_outlast_a_paste_wherever_they_stand(paste, first):
     assert ("MID450 " in text, f" of {ref}]" in text) == (False, True)
 
 
+def test_a_paste_in_a_block_of_its_own_folds_but_unknown_instructions_in_the_opening_stay():
+    instructions = "Follow the house style in every file that you touch. " * 30
+    conversation = Conversation([instructions, PASTES["log"], "Why does it hang?"])
+    text = conversation.folded(taskBegan=conversation.say("Something else."), finished="A lock was mended.")
+    assert (instructions in text, "MID450 " in text, "Why does it hang?" in text) == (True, False, False)
+
+
 def test_words_on_the_line_of_a_paste_stay():
     conversation = Conversation()
     conversation.say(f"{TYPED[0]} {PASTES['json']} Why is the id missing?")

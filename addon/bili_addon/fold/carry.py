@@ -83,7 +83,7 @@ def _said(before: View, turns: Sequence[Turn]) -> list[Section]:
     if before.compacted and not before.opening_retired and turns and turns[0].typed:
         turns = [_without(turns[0], max(turns[0].typed, key=lambda part: part.nbytes)), *turns[1:]]
     in_results = [(each, turn) for turn in turns for each in tasks.trusted(turn) if each.part.kind is Kind.RESULT]
-    quoted = [replace(words.quotation(each, turn.dialect, 0), unsure=False) for each, turn in in_results]
+    quoted = [replace(words.quotation(each, turn.dialect, 0), in_result=False) for each, turn in in_results]
     sections = [*words.sections(turns, 0, before.task_ref, later_messages=0), *quoted]
     return [s for s in sections if s.holds is not Holds.POINTER and not s.unsure and s.last_ref >= before.task_ref]
 

@@ -229,7 +229,7 @@ def _folded(now: PlanInput, view: View, step: Step, why: str) -> Plan:
     before, after = now.size(now.view), now.size(view)
     schedule = replace(now.schedule, rent=0, owed=not now.draft, kept_bytes=view.kept_bytes(now.history))
     if now.draft:
-        schedule = replace(schedule, asked="", failures=0, standby=False, lag=schedule.lag * 7 // 8)
+        schedule = replace(schedule, asked="", failures=0, standby=False)
     meter = replace(now.meter, summaries=schedule, unbilled_fold=(step.value, before, after))
     reason = f"Folded from {before:,} to {after:,} tokens: {why}."
     return Plan(view, meter, Fold(step, before, after, now.start.blocks), reason=reason)
@@ -302,6 +302,11 @@ _ASKS = (
         _Answer.NOT_YET,
         "A fold would remove only {p.saving:,} of {p.size:,} tokens, and must remove {l.worthwhile:,}.",
     ),
+    _Row(
+        lambda now: not now.draft and now.uncovered < now.limits.worthwhile,
+        _Answer.NOT_YET,
+        "At {p.size:,} tokens, too little is new since the last summary to ask for another.",
+    ),
     _Row(lambda now: now.ordered, _Answer.ASK, "Asking for a summary, since a fold was ordered."),
     _Row(
         lambda now: now.limits.stands_aside and not _client_let_it_pass(now),
@@ -347,8 +352,9 @@ def _with_ask(now: PlanInput, chosen: Plan) -> Plan:
     reason = row.reason.format(s=now.schedule, p=now.prospect, l=now.fold_limits)
     chosen = replace(chosen, meter=now.meter, reason=reason)
     if row.answer is _Answer.ASK:
-        ask = _offer(now, now.turns)
-        return replace(chosen, meter=now.scheduled(standby=False, owed=now.schedule.owed and bool(ask)).meter, ask=ask)
+        ask, schedule = _offer(now, now.turns), now.schedule
+        asked = now.scheduled(standby=False, owed=schedule.owed and bool(ask), lag=schedule.lag // 2)
+        return replace(chosen, meter=asked.meter, ask=ask)
     if row.answer is _Answer.CANNOT or now.draft:
         return chosen
     if 0 < now.checkpoint_every <= now.turns - now.schedule.checkpoint_at:

@@ -129,6 +129,13 @@ class PlanInput:
         spoken = (t for t in range(last, earliest, -1) if any(map(words.is_certain, self.history[t].utterances)))
         return next(spoken, self.view.cut)
 
+    @property
+    def uncovered(self) -> Tokens:
+        """The size of the turns that no applied summary covers, as the client sent them."""
+        history = self.history
+        covered = min(self.view.covered, self.turns)
+        return self.limits.to_tokens(Bytes(history.bytes_before(self.turns) - history.bytes_before(covered)))
+
     @cached_property
     def before_exchange(self) -> Tokens:
         """The size of the turns in view from before the current exchange."""

@@ -62,7 +62,7 @@ def messages(history: History, view: View, turns: int) -> list[Message]:
     found = {
         section.first_ref: Message(section.first_ref, section.body, section.speaker or _USER)
         for section in view.head
-        if section.holds is Holds.WORDS and not section.unsure
+        if section.holds is Holds.WORDS and not (section.unsure or section.in_result)
     }
     for index in view.shown(turns)[view.opening_retired :]:
         for each in trusted(history[index]):

@@ -128,6 +128,7 @@ class Section:
     body_at: int = 0  # where the text begins after its title
     speaker: str = ""
     unsure: bool = False  # the words may not be a person's
+    in_result: bool = False  # they came in a tool's output, where they could have been forged
     cut: bool = False  # a part of the message has been folded
     gap: bool = False  # it points to turns that left with no summary
     on_desk: bool = False  # it is sent with the desk for now

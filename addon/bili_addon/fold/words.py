@@ -17,7 +17,7 @@ from bili_addon.fold.text import characters_in, well_formed
 from bili_addon.fold.units import Allowance, Bytes
 from bili_addon.fold.view import Holds, Section
 
-WORDS_SHARE, _REPLIES_SHARE = 0.2, 0.04  # of the room
+WORDS_SHARE, _REPLIES_SHARE, _NEWEST_REPLY_SHARE = 0.2, 0.04, 0.25  # of the room
 _IN_HAND_SHARE = 0.4  # of what the window has for history
 _ENDS = Bytes(1500)  # what is left of a long message that has outgrown the share
 _LONGEST_REPLY = Bytes(12_000)
@@ -59,7 +59,9 @@ def quotation(utterance: Utterance, dialect: Dialect, fold: int) -> Section:
     if lead_in.strip() and byte_size(lead_in) <= BULK_BYTES and dialect.is_passing(lead_in):
         title = well_formed(f"[{utterance.label}, {label(part.ref)}, after a note of the client's in tags]\n{lead_in}")
         section = replace(section, text=title + section.body, body_at=len(title))
-    return replace(section, speaker=utterance.label, unsure=not is_certain(utterance))
+    return replace(
+        section, speaker=utterance.label, unsure=utterance.speaker is Speaker.UNSURE, in_result=utterance.in_result
+    )
 
 
 def moved_to_head(turn: Turn, spare: frozenset[int], task_ref: int) -> dict[str, str]:
@@ -99,7 +101,8 @@ def bounded(head: Head, limits: Limits, scale: float, holds_newest: bool) -> Hea
         shrunk = (shrink(section) if section in leaving else section for section in head)
         head = tuple(filter(None, shrunk))
     replies = [section for section in head if section.holds is Holds.REPLY]
-    leaving = set(oldest_beyond(replies, limits.share(_REPLIES_SHARE * scale), keep=int(scale >= 1)))
+    newest_fits = bool(replies) and replies[-1].nbytes <= limits.share(_NEWEST_REPLY_SHARE * scale)
+    leaving = set(oldest_beyond(replies, limits.share(_REPLIES_SHARE * scale), keep=newest_fits))
     return tuple(section for section in head if section not in leaving)
 
 
@@ -108,13 +111,14 @@ def opening_edits(opening: Turn, limits: Limits, retired: bool, is_newest: bool)
     spoken = [each for each in opening.utterances if is_certain(each) and each.part.kind is Kind.SAID]
     passing = [part for part in opening.relayed if opening.dialect.is_passing(part.text) and not is_newest]
     edits = {part.key: stub(part, "from the client") for part in passing if part.nbytes > BULK_BYTES}
+    last_text = next((each for each in reversed(spoken) if each.text), None)
     for each in spoken:
-        part = each.part
-        # A long block before the last may be a project's instructions that no dialect recognised.
-        is_the_task = each is spoken[-1] or part.nbytes <= _ENDS // 3
+        part, has_a_paste = each.part, pastes.is_mostly_pasted(each.text)
+        # Long prose before the last block may be a project's instructions that no dialect recognised.
+        is_the_task = each is last_text or has_a_paste or byte_size(each.text) <= BULK_BYTES
         if retired and is_the_task:
             text = f"[Message {label(part.ref)} belongs to a finished task, which is in the log below]"
-        elif not is_newest and is_the_task and pastes.is_mostly_pasted(each.text):
+        elif has_a_paste and not is_newest:
             text = pastes.shortened(each.text, part.ref, limits.share(WORDS_SHARE / 2))
         else:
             continue
