@@ -101,6 +101,8 @@ def test_a_slash_command_is_the_users_but_its_expansion_is_not():
     command = "<command-message>review</command-message>\n<command-name>/review</command-name>\n"
     typed = user(f"{command}<command-args>this branch</command-args>", "You are a reviewer.")
     assert said(model("Done."), typed) == [("User", "/review this branch"), ("Unknown speaker", "You are a reviewer.")]
+    launched = ran("Skill", "Launching skill: review", skill="review")
+    assert said(launched, user("You are a reviewer.")) == [("Unknown speaker", "You are a reviewer.")]
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,7 @@ def _with_loop_notice(state: CallState) -> CallState:
 
 
 async def _with_recall(state: CallState, store: Store) -> CallState:
+    """The state with a pointer to folded history that holds a name which the user has just used."""
     history, record = state.context.history, state.meter.notices
     last = len(history) - 1
     has_hidden_history = state.view.folds or history.base_ref > 1

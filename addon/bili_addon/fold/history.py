@@ -247,7 +247,9 @@ def _in_messages(turn: Turn) -> Iterator[Utterance]:
     if not messages:
         return
     after_a_call = not turn.has_tools and any(dialect.ends_in_a_call(part.text) for part in turn.of(Kind.PROSE))
-    before = Origin.UNMARKED
+    skills = (each.result.text for each in turn.exchanges if each.action.verb is Verb.SKILL)
+    skill_follows = any(dialect.read_message(text).origin is Origin.COMMAND for text in skills)
+    before = Origin.COMMAND if skill_follows else Origin.UNMARKED
     for part in messages:
         origin, words = dialect.read_message(part.text, after_a_call) if part.text else (Origin.UNMARKED, "")
         is_attachment = before is Origin.OUTPUT and not part.text

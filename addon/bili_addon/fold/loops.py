@@ -54,7 +54,8 @@ class _Step:
     """A turn as the watch compares it. Results are looked at only once the calls have matched."""
 
     def __init__(self, turn: Turn) -> None:
-        self._parts, self._dialect, self.exchanges = turn.parts, turn.dialect, turn.exchanges
+        self._returned, self._dialect = turn.of(Kind.RESULT, Kind.SAID), turn.dialect
+        self.exchanges = turn.exchanges
         self.by_user = any(each.speaker is not Speaker.UNSURE for each in turn.utterances)
         self.calls: tuple[Hashable, ...] = tuple(map(_call_of, turn.exchanges))
         self.text_call = ""
@@ -66,19 +67,27 @@ class _Step:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, _Step) or self.calls != other.calls:
             return False
-        return self._line_counts == other._line_counts and self._outcome == other._outcome
+        if self._media != other._media or len(self._texts) != len(other._texts):
+            return False
+        if self._texts == other._texts:
+            return True
+        # Counting lines tells most results apart, at a hundredth of the cost of looking for timings.
+        as_long = all(one.count("\n") == two.count("\n") for one, two in zip(self._texts, other._texts, strict=True))
+        return as_long and self._without_figures == other._without_figures
 
     @cached_property
-    def _line_counts(self) -> list[int]:
-        """Tells most results apart at a hundredth of the cost of `_outcome`."""
-        return [part.text.count("\n") for part in self._parts if part.kind is Kind.RESULT]
+    def _texts(self) -> list[str]:
+        own_words = self._dialect.own_words
+        return [part.text if part.kind is Kind.RESULT else own_words(part.text) for part in self._returned]
 
     @cached_property
-    def _outcome(self) -> int:
-        returned = [part for part in self._parts if part.kind in (Kind.RESULT, Kind.SAID)]
-        texts = (self._dialect.own_words(part.text) for part in returned)
-        steady = tuple(_VOLATILE.sub("", text) if len(text) <= _LONGEST_SCANNED else text for text in texts)
-        return hash((steady, tuple(media.data for part in returned for media in part.media)))
+    def _media(self) -> list[str]:
+        return [media.data for part in self._returned for media in part.media]
+
+    @cached_property
+    def _without_figures(self) -> int:
+        texts = map(self._dialect.own_words, self._texts)
+        return hash(tuple(_VOLATILE.sub("", text) if len(text) <= _LONGEST_SCANNED else text for text in texts))
 
     @property
     def waits(self) -> bool:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bili_addon.fold.history import History
+from bili_addon.fold.history import History, byte_size
 from bili_addon.fold.meter import NoticeRecord
 from bili_addon.fold.prompts import FROM_US
+from bili_addon.fold.units import Allowance, Bytes
 from bili_addon.fold.view import View
 
+_RESTATED = Bytes(4000)  # of the rules that the user stated; pins have no limit
 _PINNED = "[Rules pinned by the user. They hold until withdrawn. Follow them without remarking on this notice.]"
 _STATED = "[Rules that the user gave earlier, word for word. Follow them without remarking on this notice.]"
 _WITHDRAWN = "[The user has withdrawn these rules:]"
@@ -25,7 +27,7 @@ def with_rules(
     if not due or not history[last].accepts_text:
         return view, record
     withdrawn = [rule for rule in view.rules if rule not in rules]
-    notice = "\n".join([*_listed(_PINNED, pins), *_listed(_STATED, stated), *_listed(_WITHDRAWN, withdrawn)])
+    notice = "\n".join([*_listed(_PINNED, pins), *_listed(_STATED, _newest(stated)), *_listed(_WITHDRAWN, withdrawn)])
     if folded and last:
         view = _with_current_pins_in_opening(view, pins)
     if notice not in view.patch(last).notices:
@@ -39,6 +41,12 @@ def with_checkpoint(history: History, view: View, checkpoint: str) -> View:
     if history[last].accepts_text:
         view = view.with_notice(last, f"{FROM_US} Your checkpoint of a few steps ago:]\n{checkpoint}")
     return replace(view, checkpoint=checkpoint)
+
+
+def _newest(rules: tuple[str, ...]) -> list[str]:
+    """As many of the newest rules as are worth repeating so often. The head of the view states the others too."""
+    allowance = Allowance(_RESTATED)
+    return [rule for rule in reversed(rules) if allowance.take(byte_size(rule))][::-1]
 
 
 def _listed(title: str, rules: Sequence[str]) -> list[str]:

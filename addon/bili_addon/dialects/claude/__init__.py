@@ -87,6 +87,7 @@ CLIENT = Client(
         commands=(
             r"<command-message>[^<]*</command-message>\s*<command-name>([^<]*)</command-name>"
             r"(?:\s*<command-args>(.*)</command-args>)?",
+            r"Launching skill: (\S+)\Z",  # the result when the model calls one
         ),
         quotes=(
             r"(?:The user doesn't want to (?:proceed with|take) this|Permission for this tool use was denied)"
