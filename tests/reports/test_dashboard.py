@@ -25,7 +25,7 @@ def url(stored, page):
     """The dashboard, open at the long conversation. Its address without a place."""
     with served() as opened:
         page.goto(opened)
-        expect(page.locator("h1")).to_contain_text("Move the billing")
+        expect(page.locator("h1")).to_contain_text(story.TASK[:20])
         yield opened.partition("#")[0]
 
 
@@ -117,7 +117,7 @@ def test_back_reload_and_another_tab_keep_the_place(stored, url, page):
 
     for arrive in (page.go_back, page.reload):
         arrive()
-        expect(page.locator("h1")).to_contain_text("Move the billing")
+        expect(page.locator("h1")).to_contain_text(story.TASK[:20])
         expect(page.locator(".hit[aria-current=true]")).to_be_in_viewport()
         expect(page.locator("#reader mark")).to_be_in_viewport()
     page.go_back()

@@ -108,6 +108,5 @@ def test_the_exit_summary_gives_the_saving_and_the_way_back(tmp_path, monkeypatc
         agent = (sys.executable, "-m", "bili_launcher.demo.agent", port, story.TASK)
         summary = bili("--mitm-domain", "localhost", "--", *agent).stderr
     sums = data("sessions")[0]["totals"]
-    assert f"{len(model.steps) + 1} model calls, {sums['folds']} folds, " in summary
-    assert "; saved $" in summary
-    assert "first run /compact through bili" in summary
+    assert f"{len(model.steps) + 1} model calls, {sums['folds']} folds; {sums['headline']}" in summary
+    assert "first run /compact" in summary
