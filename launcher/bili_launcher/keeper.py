@@ -15,10 +15,8 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from bili_addon.call import fold_notice
 from bili_addon.proxy.tether import wait_for_end_of_input
 from bili_addon.transport.spec import ProxySpec
-from bili_launcher import lanes, survivors
 from bili_launcher.supervisor import Supervisor
 
 # A client's helpers, such as its MCP servers, need a moment to notice that it has gone.
@@ -28,7 +26,13 @@ SETTLING_SECONDS = 0.3
 def main() -> None:
     """Keep the lane that the launcher describes on stdin."""
     spec, listening = ProxySpec.receive()
-    port = listening.getsockname()[1]
+    supervisor = Supervisor(spec, listening)
+
+    # Only now, so that the proxy's own imports do not wait for these.
+    from bili_addon.call import fold_notice
+    from bili_launcher import lanes, survivors
+
+    run, port = spec.lane.run, listening.getsockname()[1]
 
     def release_port() -> None:
         if listening.fileno() >= 0:
@@ -39,16 +43,16 @@ def main() -> None:
         release_port()  # Calls that are waiting for a proxy should fail rather than hang.
         _report(failure=cause)
 
-    supervisor = Supervisor(spec, listening, give_up)
+    supervisor.keep_alive(give_up)
     try:
         wait_for_end_of_input()
-        if left := survivors.wait(spec.lane.run, port, SETTLING_SECONDS):
+        if left := survivors.wait(run, port, SETTLING_SECONDS):
             _report(restarts=supervisor.restarts, survivors=survivors.names(left))
-            survivors.wait(spec.lane.run, port)
+            survivors.wait(run, port)
     finally:
         supervisor.dismiss()
         release_port()
-        fold_notice.discard(spec.lane.run)
+        fold_notice.discard(run)
     _report(restarts=supervisor.restarts)
 
 

@@ -47,15 +47,17 @@ def how_it_ended(status: int, errors: IO[bytes]) -> str:
 class Supervisor:
     """Keeps one proxy running. The socket stays open between proxies, so a call waits rather than fails."""
 
-    def __init__(self, spec: ProxySpec, listening: socket.socket, give_up: Callable[[str], None]) -> None:
-        """Start the proxy. `give_up` is told why, if it turns out that no proxy can start."""
-        self._spec, self._listening, self._give_up = spec, listening, give_up
+    def __init__(self, spec: ProxySpec, listening: socket.socket) -> None:
+        self._spec, self._listening = spec, listening
         self._lock = threading.Lock()
         self._dismissed, self._port_released = threading.Event(), threading.Event()
         self.restarts = 0
         self._spawn("")
+
+    def keep_alive(self, give_up: Callable[[str], None]) -> None:
+        """Begin to watch the proxy. `give_up` is told why, if it turns out that none can start."""
         # Not a daemon thread: the keeper lives as long as a proxy that is finishing its summaries.
-        threading.Thread(target=self._watch).start()
+        threading.Thread(target=self._watch, args=(give_up,)).start()
 
     def dismiss(self) -> None:
         """Tell the proxy to end, and wait until it has done so or stays only for its summaries."""
@@ -74,7 +76,7 @@ class Supervisor:
         assert self._process.stdin
         self._process.stdin.close()
 
-    def _watch(self) -> None:
+    def _watch(self, give_up: Callable[[str], None]) -> None:
         """Restart the proxy each time that it dies, until it is dismissed or cannot start."""
         failed_starts, wait = 0, FIRST_WAIT_SECONDS
         try:
@@ -85,13 +87,13 @@ class Supervisor:
                 if time.monotonic() - started > STEADY_SECONDS:
                     wait = FIRST_WAIT_SECONDS
                 if failed_starts == MOST_FAILED_STARTS:
-                    self._give_up(cause)
+                    give_up(cause)
                     return
                 if not self._restart(wait, cause):
                     return
                 wait = min(2 * wait, LONGEST_WAIT_SECONDS)
         except OSError as error:  # The interpreter has been removed, or no process can be made.
-            self._give_up(str(error))
+            give_up(str(error))
         finally:
             self._port_released.set()
 

@@ -50,6 +50,9 @@ def play(name, path, folder):
         day.bare = terminal.say("Say whether you are alone.", Reply("Here without it.", "Yes."))
         terminal.leave()
 
+        if name == "codex":  # Its daemon would hold the conversation for another minute.
+            terminal.run("codex app-server daemon stop")
+            terminal.back_at_the_shell()
         terminal.start(day.resume)
         day.back = terminal.say("Say whether you are back.", Reply("Back with it.", "Yes."))
         terminal.leave()

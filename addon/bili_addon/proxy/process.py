@@ -92,7 +92,8 @@ async def _serve(
             await signalled.wait()
             return
         tether.say_serving()
-        await _unless_signalled(tether.dismissal(), signalled)
+        await _unless_signalled(asyncio.to_thread(tether.dismissed.wait), signalled)
+        tether.dismissed.set()  # After a signal, this ends the thread that was waiting.
         server.close()
         if not signalled.is_set():
             await _unless_signalled(_finish_summaries(service, tether), signalled)

@@ -3,12 +3,10 @@
 The keeper dismisses the proxy by closing its stdin. The proxy answers on stdout, with one word a line.
 """
 
-import asyncio
 import os
 import sys
 import threading
 import time
-from concurrent.futures import Future
 from contextlib import suppress
 
 SERVING = b"serving\n"
@@ -22,18 +20,13 @@ class Tether:
     """The proxy's end. A dismissed proxy that does not end in time is ended from here."""
 
     def __init__(self) -> None:
-        self._dismissed: Future[None] = Future()
-        self._dismissed.set_running_or_notify_cancel()  # so that giving up the wait does not cancel it
+        self.dismissed = threading.Event()
         self._lingering = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
 
     def say_serving(self) -> None:
         """Tell the keeper that the start has succeeded."""
         _tell(SERVING)
-
-    async def dismissal(self) -> None:
-        """Return once the keeper has dismissed the proxy, or has died."""
-        await asyncio.wrap_future(self._dismissed)
 
     def linger(self) -> None:
         """Let the launcher exit without waiting for this process."""
@@ -42,7 +35,7 @@ class Tether:
 
     def _watch(self) -> None:
         wait_for_end_of_input()
-        self._dismissed.set_result(None)
+        self.dismissed.set()
         if self._lingering.wait(GRACE_SECONDS):
             time.sleep(LINGER_SECONDS)
         os._exit(1)
