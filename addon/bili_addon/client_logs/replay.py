@@ -167,7 +167,7 @@ class _Conversation:
         logged, static = request.usage.cached, round(self._sizes.static)
         if self._previous and request.compaction and not self._is_cold(request):
             cached = self._sent  # the client's miss came from its compaction, which has been spared
-        elif self._previous and not request.compaction and logged > static:
+        elif self._previous and not request.compaction and logged > min(static, self._previous.usage.prompt // 2):
             missed = self._previous.usage.prompt - logged
             cached = max(self._sent - missed, static + self._added)
         else:
