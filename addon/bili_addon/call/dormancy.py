@@ -81,6 +81,7 @@ def wake(call: Part, context: CallContext, again: bool) -> Part:
 
 
 def _definition(context: CallContext, name: str) -> str:
+    """The text that wakes a tool. It is also how a tool is known to be awake."""
     return (
         f"This call was not run: `{name}` was dormant. It is awake now, and its full definition follows. "
         f"To use it, call it again with the arguments that it takes.\n\n"

@@ -34,6 +34,7 @@ async def upstream_call(state: CallState, extras: Extras = PLAIN) -> Call:
 
 
 def _traits(state: CallState) -> Traits:
+    """What the request's form depends on, of this model at this host."""
     name = state.model.name_parts
     takes_breakpoints = name.is_gpt(5, 6) and _CHATGPT_BACKEND not in state.context.call.url
     return Traits(name.keeps_thinking, takes_breakpoints)

@@ -279,5 +279,6 @@ def dump(value: Any) -> bytes:
 
 
 def _choice_type(envelope: Json) -> Any:
+    """The kind of `tool_choice`, whether that is a word or an object."""
     choice = envelope.get("tool_choice") or "auto"
     return choice.get("type") if isinstance(choice, dict) else choice

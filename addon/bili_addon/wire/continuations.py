@@ -41,4 +41,5 @@ class Continuations:
 
 
 def _key(request: Request, token: str) -> tuple[bytes, str]:
+    """What names an unfinished reply: the history that it answers, and its token."""
     return request.history.spans[-1].hash, token.translate(_ONE_ALPHABET)

@@ -14,8 +14,8 @@ OPENAI_MARK: Json = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 
 _KEYS = ("cache_control", "prompt_cache_breakpoint")
 _MOST_MARKS = 4
-_MARK = re.compile(rb'"cache_control"\s*:\s*\{')
-_HOUR_MARK = re.compile(_MARK.pattern + rb'[^{}]*"1h"')
+_MARK = re.compile(rb'"cache_control"\s*:\s*\{[^{}]*')
+_HOUR_MARK = re.compile(_MARK.pattern + rb'"1h"')
 _LIVES = (  # the first that matches decides
     (re.compile(rb'"prompt_cache_retention"\s*:\s*"24h"'), 24 * 3600),
     (re.compile(rb'"prompt_cache_(?:options|breakpoint)"\s*:\s*\{[^{}]*"12h"'), 12 * 3600),
@@ -34,20 +34,26 @@ def on(blocks: Iterable[Json]) -> Json:
     return {key: block[key] for block in blocks for key in _KEYS if block.get(key)}
 
 
-def for_head(fields: Json, envelope: bytes, opening: bytes, rest: bytes) -> Json | None:
+def used_in(*pieces: bytes | memoryview) -> list[bytes]:
+    """The `cache_control` marks in these pieces of a request, as they are written."""
+    return [mark for piece in pieces for mark in _MARK.findall(piece)]
+
+
+def for_head(fields: Json, envelope: list[bytes], opening: list[bytes], rest: list[bytes]) -> Json | None:
     """A `cache_control` mark for the end of the head: None if the client uses none, empty if it has left none free.
 
-    The bytes are those of the request's envelope, of its first turn and of the others.
+    The lists are the marks that are used in the request's envelope, in its first turn and in the others.
     """
-    used = sum(len(_MARK.findall(piece)) for piece in (envelope, opening, rest))
+    used = len(envelope + opening + rest)
     if not used:
         return None
     if used >= _MOST_MARKS:
         return {}
     # No mark may be shorter-lived than one after it. The envelope's automatic mark comes last of all.
-    if _HOUR_MARK.search(rest + json.dumps(on([fields])).encode()):
+    automatic = json.dumps(on([fields])).encode()
+    if any(map(_HOUR_MARK.search, [*rest, automatic])):
         return {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
-    return {} if _HOUR_MARK.search(opening) else {"cache_control": {"type": "ephemeral"}}
+    return {} if any(map(_HOUR_MARK.search, opening)) else {"cache_control": {"type": "ephemeral"}}
 
 
 def mark_head(blocks: list[Json], mark: Json) -> None:

@@ -69,11 +69,13 @@ def _tokens(mime: str, data: str, tariff: Tariff) -> int:
 
 
 def _image_tokens(data: str, patch: int) -> int:
+    """An image's tokens, by the size that its header gives."""
     width, height = imagesize.get(io.BytesIO(base64.urlsafe_b64decode(data[:_HEADER_CHARACTERS])))
     return math.ceil(width / patch) * math.ceil(height / patch) if width > 0 else _UNKNOWN_IMAGE_TOKENS
 
 
 def _pages(data: str) -> int:
+    """The number of a PDF's pages."""
     document = base64.urlsafe_b64decode(data)
     # Pages inside compressed object streams cannot be counted this way.
     return len(_PAGE.findall(document)) or 1 + len(document) // _BYTES_PER_HIDDEN_PAGE

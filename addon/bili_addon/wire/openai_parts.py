@@ -69,6 +69,7 @@ def read_usage(usage: Json, prompt_key: str, output_key: str, summed: bool = Fal
 
 
 def _media(item: Json) -> Media | None:
+    """The medium in a content part, if it holds one."""
     if item["type"] in ("image_url", "input_image", "computer_screenshot") and (image := item.get("image_url")):
         return media("image", image if isinstance(image, str) else image["url"], _TARIFF)
     if item["type"] in ("file", "input_file") and (data := item.get("file", item).get("file_data")):

@@ -92,6 +92,7 @@ def paragraph_break(before: str) -> str:
 
 
 def _legible(value: Any) -> Any:
+    """A value without the signatures, marks and encoded data in it."""
     if isinstance(value, dict):
         return {key: _legible(item) for key, item in value.items() if not key.startswith(_ILLEGIBLE)}
     if isinstance(value, str) and len(value) > _LONGEST_WORD and " " not in value:

@@ -18,6 +18,8 @@ from bili_addon.wire.envelope import HOLE_BYTES, TOOLS_HOLE
 from bili_addon.wire.request import Request
 from bili_addon.wire.transcript import loaded
 
+type Piece = bytes | memoryview  # messages as they stand inside a JSON array
+
 _NEVER_EDITED = (Kind.THINKING, Kind.OPAQUE, Kind.RULE)
 _CIPHERTEXT = "gAAAA"  # how OpenAI's encrypted values begin
 
@@ -84,7 +86,7 @@ class _Rendering:
         if self.extras.instruction and rest:
             rest[-1] = self._with_instruction(rest[-1], shown[-1])
         rounds = self._rounds_so_far()
-        pieces = [self._opening(envelope, b",".join(rest)), *rest]
+        pieces = [self._opening(envelope, rest), *rest]
         if self.extras.instruction and not rest:
             pieces[0] = self._with_instruction(pieces[0], 0)
         if rounds:
@@ -138,7 +140,7 @@ class _Rendering:
                     schemas.make_dormant(function)
         return self.wire.add_tools(definitions, ours, match_strict=bool(self.view.layout)) if ours else definitions
 
-    def _opening(self, envelope: bytes, rest: bytes) -> bytes | memoryview:
+    def _opening(self, envelope: bytes, rest: list[Piece]) -> Piece:
         """Turn 0 with the head. The other arguments are for counting the client's cache marks."""
         request, view = self.request, self.view
         mark = self._head_mark(envelope, rest)
@@ -159,7 +161,7 @@ class _Rendering:
             parsed.rendered_for, parsed.rendered = wanted, _elements(messages)
         return parsed.rendered
 
-    def _head_mark(self, envelope: bytes, rest: bytes) -> Json | None:
+    def _head_mark(self, envelope: bytes, rest: list[Piece]) -> Json | None:
         """The breakpoint at the end of the head, from which the call after the next fold reads the cache."""
         wire, view = self.wire, self.view
         if view.head and self.traits.takes_breakpoints and wire.has_openai_marks:
@@ -167,9 +169,12 @@ class _Rendering:
         may_mark = wire.always_marks or (wire.has_marks and view.layout and view.head)
         if not may_mark or not (rest or self.extras.rounds):
             return None
-        return marks.for_head(self.request.envelope.fields, envelope, bytes(self.request.history.raw(0)), rest)
+        in_envelope, in_opening = marks.used_in(envelope), marks.used_in(self.request.history.raw(0))
+        if not (wire.always_marks or in_envelope or in_opening):  # spares most requests a scan of all their turns
+            return None
+        return marks.for_head(self.request.envelope.fields, in_envelope, in_opening, marks.used_in(*rest))
 
-    def _turn(self, index: int) -> bytes | memoryview:
+    def _turn(self, index: int) -> Piece:
         """A turn other than the opening."""
         history, patch, bare = self.request.history, self.view.patch(index), index < self.view.bare
         if patch is UNPATCHED and not bare:
@@ -215,7 +220,7 @@ class _Rendering:
         if not (inside and self.wire.extend_result(messages, text)):
             self.wire.add_request(messages, text)
 
-    def _with_instruction(self, turn: bytes | memoryview, index: int) -> bytes:
+    def _with_instruction(self, turn: Piece, index: int) -> bytes:
         """The last turn of a summary call."""
         history, messages = self.request.history, loaded(turn)
         newest = len(history) - 1
@@ -232,7 +237,7 @@ class _Rendering:
         messages = _expanded(self.wire, self.extras.rounds, [], [], [])
         return self.wire.without_thinking(messages) if len(self.request.history) < self.view.bare else messages
 
-    def _followed_by(self, turn: bytes | memoryview, rounds: list[Json]) -> list[bytes | memoryview]:
+    def _followed_by(self, turn: Piece, rounds: list[Json]) -> list[Piece]:
         """The last turn and the hidden rounds. The client's cache mark moves to their end, so each is paid for once."""
         if self.view.layout and self.wire.has_marks:
             messages = loaded(turn)
@@ -248,6 +253,7 @@ def _elements(messages: list[Json]) -> bytes:
 
 
 def _answers(round_: Round) -> list[Part]:
+    """Our answers in a round, as they are sent."""
     return [replace(answer, text=well_formed(answer.text)) for answer in round_.answers]
 
 

@@ -74,6 +74,7 @@ def encrypted_parameters(function: Json) -> set[str]:
 
 
 def _first_sentence(description: str) -> str:
+    """The first sentence after any headings, on one line."""
     prose = (_HEADINGS.sub("", description) or description).strip()
     sentence = " ".join(_SENTENCE_END.split(prose[: 4 * _LONGEST_SENTENCE], maxsplit=1)[0].split())
     return sentence if len(sentence) <= _LONGEST_SENTENCE else sentence[:_LONGEST_SENTENCE] + "…"

@@ -40,6 +40,7 @@ def _blocks(holders: list[Json]) -> Iterator[Json]:
 
 
 def _repointed(citation: Json, sources: dict[str, list[Json]]) -> Json | None:
+    """The citation with its source's present position. None if the source is not among these."""
     key = next((key for key in sources if key in citation), None)
     if key is None:  # such as a web page's, which names no position
         return citation

@@ -186,7 +186,7 @@ class Anthropic(Wire):
 def _is_plain(tool: Json) -> bool:
     """Whether a tool is declared in full, and is called by the model itself rather than by its code."""
     direct = (tool.get("allowed_callers") or ["direct"]) == ["direct"]
-    return "input_schema" in tool and direct and not tool.get("defer_loading")
+    return tool.keys() >= {"name", "input_schema"} and direct and not tool.get("defer_loading")
 
 
 def _blocks(message: Json) -> list[Json]:
@@ -226,6 +226,7 @@ def _gathered(kind: Kind, blocks: list[Json]) -> Part:
 
 
 def _result(block: Json) -> Part:
+    """A `tool_result` block as a part."""
     inner = _blocks(block)
     part = _gathered(Kind.RESULT, inner)
     part.call_id, part.failed = str(block["tool_use_id"]), bool(block.get("is_error"))

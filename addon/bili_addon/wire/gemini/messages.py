@@ -207,6 +207,7 @@ def _having(name: str, messages: list[Json]) -> list[Json]:
 
 
 def _media(part: Json) -> Media | None:
+    """The medium in a part, if it holds one."""
     if held := _get(part, "inlineData") or _get(part, "fileData"):
         return media(_get(held, "mimeType") or "image", held.get("data") or _get(held, "fileUri"), _TARIFF)
     return None

@@ -101,11 +101,13 @@ def chunks_of(body: Json | list[Json]) -> list[Json]:
 
 
 def _called_in(body: Json | list[Json]) -> set[str]:
+    """The tools that a reply calls."""
     parts = (part for chunk in chunks_of(body) for part in parts_in(chunk))
     return {part["functionCall"].get("name") for part in parts if "functionCall" in part}
 
 
 def _usage(response: Json) -> Usage | None:
+    """The usage that a chunk reports, if it gives the prompt's size."""
     usage = response.get("usageMetadata") or {}
     prompt, cached = tokens(usage, "promptTokenCount"), tokens(usage, "cachedContentTokenCount")
     output = tokens(usage, "candidatesTokenCount") + tokens(usage, "thoughtsTokenCount")

@@ -161,6 +161,7 @@ def _namespaces(definitions: list[Json]) -> list[Json]:
 
 
 def _by_full_name(space: Json) -> dict[str, Json]:
+    """A namespace's tools, by the names that `tool_name` gives their calls."""
     return {tool_name(tool | {"namespace": space["name"]}): tool for tool in space["tools"]}
 
 
@@ -178,6 +179,7 @@ def _answer(answer: Part) -> Json:
 
 
 def _media_part(item: Media) -> Json:
+    """A restored medium as a content part of a result."""
     if item.mime == ENCRYPTED:
         return {"type": "encrypted_content", "encrypted_content": item.data}
     if item.mime.startswith("image"):

@@ -56,6 +56,7 @@ def _merged(operation: Json, arguments: str) -> Json:
 
 
 def _printed(entry: Json) -> str:
+    """One command's output, with its ending if that was no success."""
     outcome = entry["outcome"]
     lines = [entry.get("stdout"), entry.get("stderr")]
     if outcome["type"] != "exit":
