@@ -12,7 +12,7 @@ from bili_addon.fold.sections import Head, oldest_beyond, pointer, titled, total
 from bili_addon.fold.text import clip
 from bili_addon.fold.view import Block, Holds, Section, View
 
-BLOCKS_SHARE, _POINTERS_SHARE = 0.07, 0.03  # of the room
+BLOCKS_SHARE, _POINTERS_SHARE = 0.06, 0.03  # of the room
 _TOP_TIER, _TOP_TIER_PART = 3, 0.6  # of the blocks' share
 _WORTH_DISTILLING = 0.7
 _UNDISTILLED = 2.5  # times their share, that blocks may reach while the model does not distil them

@@ -14,7 +14,7 @@ from bili_addon.fold.view import IndexEntry
 from bili_addon.fold.working_set import outcome
 
 _MOST_COMMANDS = 5
-_LONGEST_OUTLINE, _LONGEST_COMMAND = 120, 100  # characters
+_LONGEST_OUTLINE, _LONGEST_COMMAND = 80, 100  # characters
 _FAILED = "failed"
 _COMMAND_VERBS = {Verb.RUN, _FAILED}
 _SCRATCH = re.compile(r"(?:^|/)(?:te?mp|scratch\w*|node_modules)/[^/]*$|\.(?:tmp|bak|orig|log|output)$", re.IGNORECASE)

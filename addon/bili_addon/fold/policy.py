@@ -30,7 +30,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from bili_addon.fold import emergency, gate, intake, summary
-from bili_addon.fold.rewrite import inherited, rewrite
+from bili_addon.fold.rewrite import rewrite
 from bili_addon.fold.selection import Depth
 from bili_addon.fold.situation import Fold, Plan, PlanInput, Step
 from bili_addon.fold.summary import SummaryRequest

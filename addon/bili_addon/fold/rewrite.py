@@ -16,7 +16,7 @@ from bili_addon.fold.text import well_formed
 from bili_addon.fold.units import Bytes, Tokens
 from bili_addon.fold.view import Block, Holds, TurnPatch, View
 
-INDEX_SHARE = 0.015  # of the room
+INDEX_SHARE = 0.0125  # of the room
 _LONGEST_INDEX_PASS = 500  # turns
 
 type _Patches = dict[int, TurnPatch]

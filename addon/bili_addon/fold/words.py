@@ -17,7 +17,7 @@ from bili_addon.fold.text import characters_in, well_formed
 from bili_addon.fold.units import Allowance, Bytes
 from bili_addon.fold.view import Holds, Section
 
-WORDS_SHARE, _REPLIES_SHARE, _NEWEST_REPLY_SHARE = 0.2, 0.04, 0.25  # of the room
+WORDS_SHARE, _REPLIES_SHARE, _NEWEST_REPLY_SHARE = 0.2, 0.025, 0.25  # of the room
 _IN_HAND_SHARE = 0.4  # of what the window has for history
 _ENDS = Bytes(1500)  # what is left of a long message that has outgrown the share
 _LONGEST_REPLY = Bytes(12_000)
