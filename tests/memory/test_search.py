@@ -96,6 +96,13 @@ def test_an_answer_is_found_by_the_words_of_its_question(talk, settle):
     assert answer in [hit.ref for hit in hits(talk, "region of the billing database")[:3]]
 
 
+def test_the_message_that_asks_is_no_hit_and_makes_none_of_its_neighbours(talk):
+    pad(talk)
+    _, asking = talk.add(replied("Done."), said("Which region has the billing database?"))
+    others = find(talk.library(), "region billing database", 9, wanted=lambda it: it.passage.document.ref != asking)
+    assert (others.hits, others.total) == ([], 0)
+
+
 def test_a_results_path_or_command_counts_as_part_of_it(talk, settle):
     _, wanted = talk.add(*ran("read", "timeout = 30", path="conf/billing.toml"))
     pad(talk)
@@ -136,6 +143,7 @@ def test_hits_have_dates_and_a_period_narrows_or_favours_them(talk, settle):
     assert f"{datetime.fromtimestamp(now - 3 * DAY):%Y-%m-%d %H:%M}" in listed([hit])
     assert {hit.text[6] for hit in hits(talk, "error", "5d")} == {"1", "3"}
     assert hits(talk, "that error three days ago")[0].text.startswith("error 3")
+    assert {hit.text[6] for hit in hits(talk, "error", "until 5d")} == {"9"}
     assert not hits(talk, "error", "before 2001")
 
 
@@ -231,7 +239,7 @@ def test_an_answer_keeps_to_its_room(talk):
     pad(talk, 40)
     found = find(talk.library(), "parse token", 30)
     assert found.more
-    assert 2000 < len(listed(fitted(found.hits, 3000))) <= 3000
+    assert 2000 < len(listed(fitted(found.hits, 3000, most=3000))) <= 3000
 
 
 def test_every_line_is_found_however_the_index_was_cut(db, talk, monkeypatch):

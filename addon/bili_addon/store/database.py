@@ -14,6 +14,7 @@ from bili_addon.store.migrations import MIGRATIONS
 
 BUSY_SECONDS = 5.0
 JOURNAL_SUFFIXES = ("-wal", "-shm")
+_JOURNAL_BYTES_KEPT = 32_000_000  # after a large write has made it grow
 _PAGES_UPGRADED_AT_ONCE = 2000  # a larger store's migration is finished in the background
 # What SQLite says when a statement is at fault, and not the file, the disk or another process.
 _STATEMENT_ERRORS = ("SQLITE_ERROR", "SQLITE_CONSTRAINT", "SQLITE_TOOBIG", "SQLITE_MISMATCH", "SQLITE_RANGE")
@@ -51,6 +52,7 @@ def connect(file: Path, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connectio
         db.execute("PRAGMA secure_delete = ON")
         _migrate(db, busy_seconds)
         db.execute("PRAGMA synchronous = NORMAL")
+        db.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES_KEPT}")
     except BaseException:
         db.close()
         raise

@@ -10,7 +10,7 @@ Of another conversation, only the line up to its newest call is ever in a librar
 
 import os
 import sqlite3
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -111,8 +111,12 @@ class Library:
         return Library(self._db, self._present, self._source, Reach(for_a_model=self._reach.for_a_model))
 
     def has_others(self) -> bool:
-        """Whether anything of another conversation may be seen."""
-        return bool(self._others)
+        """Whether another conversation is within reach. It stops at the first, since a call waits for this."""
+        condition, parameters = self._condition()
+        select = f"""SELECT branches.provider FROM (SELECT id FROM conversations WHERE {condition}) AS others
+            CROSS JOIN branches ON branches.conversation = others.id WHERE others.id != ?"""
+        with closing(self._db.execute(select, [*parameters, self._source.conversation])) as rows:
+            return any(self._was_sent_to(row["provider"]) for row in rows)
 
     def index(self) -> AbstractContextManager[Index]:
         shelves = self._shelves()
@@ -144,7 +148,7 @@ class Library:
         shelves = []
         for other in self._others.values():
             stretches = [
-                stretch._replace(after=shelved.get(stretch.branch, 0))
+                stretch._replace(after=shelved[stretch.branch]) if stretch.branch in shelved else stretch
                 for stretch in other.stretches
                 if stretch.last > shelved.get(stretch.branch, 0)
             ]

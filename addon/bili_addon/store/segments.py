@@ -12,6 +12,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Self
 
 from bili_addon.fold.search import terms
@@ -142,6 +143,7 @@ def postings(db: sqlite3.Connection, stored: dict[int, Segment], keys: range) ->
         yield number, array(_typecode(stored[number].size), data)
 
 
+@cache
 def _typecode(size: int) -> str:
     """The narrowest type for the numbers of a segment's passages."""
     return next(code for code in "BHI" if size <= 256 ** array(code).itemsize)

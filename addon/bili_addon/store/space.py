@@ -6,6 +6,7 @@ SQLite overwrites what it deletes, but keeps the emptied pages for later use, an
 import sqlite3
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from bili_addon.store.database import transaction
 from bili_addon.store.pacing import paced
@@ -36,7 +37,8 @@ def give_back(db: sqlite3.Connection, alone: bool = False) -> None:
     is_small = size(db) - unused(db) < _QUICKLY_REWRITTEN
     is_stuck = _pragma(db, "auto_vacuum") != _INCREMENTAL and unused(db) > _WORTH_A_REWRITE * size(db)
     if is_small or (alone and is_stuck):
-        rewrite(db)
+        with suppress(sqlite3.OperationalError):  # the disk may have no room for the copy
+            rewrite(db)
     paced(steps(db))
 
 

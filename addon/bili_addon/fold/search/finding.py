@@ -10,10 +10,11 @@ from bili_addon.fold.search.hits import Hit
 from bili_addon.fold.search.index import Index, Located, Searchable
 from bili_addon.fold.search.periods import Period
 from bili_addon.fold.search.query import Query, parse
-from bili_addon.fold.search.reading import Span
+from bili_addon.fold.search.reading import MarkedLine
 
 _SHORTLIST = 120  # the passages with the rarest keywords, which are scored with their neighbours
 _PROMISING = 0.7  # of the best promise; such a passage is read even if its score is not among the best
+_BEST_READ, _CHECKED_FIRST = 30, 4  # passages
 _CLOSE_ENOUGH = 0.3  # of the best score; weaker hits only take up room
 _LINES_A_DOCUMENT, _FURTHER_LINE = 4, 0.8  # beyond so many of one document, a line's score counts for less
 
@@ -33,7 +34,7 @@ class _Choice:
     score: float
     number: int
     located: Located
-    spans: list[Span]
+    line: MarkedLine
 
 
 def find(
@@ -51,39 +52,51 @@ def find(
 
 
 def _find(index: Index, query: Query, limit: int, period: Period | None, wanted: Callable[[Located], bool]) -> Found:
+    def read(number: int) -> Located | None:
+        located = index.read(number)
+        return located if located and wanted(located) else None
+
     allowed = index.during(period) if period else None
-    found = [matches for keyword in query.keywords if (matches := ranking.matches_of(index, keyword, allowed)).every]
-    if not found:
-        return Found([])
     favoured = index.during(query.period) if query.period else set()
+    found = [ranking.matches_of(index, keyword, allowed) for keyword in query.keywords]
+    # The very message that asks may be the best match, and must not lend its words to its neighbours.
     promises = ranking.promises(found, favoured)
-    count = max(_SHORTLIST, limit)
-    shortlist = ranking.best(promises, count, index.present_from)
-    scores = ranking.scores(index, found, shortlist, favoured)
-    # A passage with no keyword of its own may be the answer to a question, but is no use to one who wants a name.
+    unwanted = {number for number in ranking.best(promises, _CHECKED_FIRST, index.present_from) if not read(number)}
+    found = [replace(matches, every=every) for matches in found if (every := matches.every - unwanted)]
+    promises = {number: promise for number, promise in promises.items() if number not in unwanted}
+    if not promises:
+        return Found([])
+
+    shortlist = ranking.best(promises, max(_SHORTLIST, limit), index.present_from)
     scores = {
         number: score
-        for number, score in scores.items()
+        for number, score in ranking.scores(index, found, shortlist, favoured).items()
         if number in promises or (query.is_question and (allowed is None or number in allowed))
     }
     enough = _PROMISING * max(promises.values())
     promising = [number for number in shortlist if promises[number] >= enough]
     choices = [
-        _Choice(scores[number] * line.factor, number, located, line.spans)
-        for number in {*promising, *ranking.best(scores, limit, index.present_from)}
-        if (located := index.read(number)) and wanted(located)
+        _Choice(scores[number] * line.factor, number, located, line)
+        for number in {*promising, *ranking.best(scores, max(_BEST_READ, limit), index.present_from)}
+        if (located := read(number))
         for line in reading.lines_of(located.passage, query, found)
     ]
-    ranked = _in_order(_distinct(choices))
+    ranked = _in_order(_distinct(_with_grounds(choices)))
     total = len(set().union(*(matches.every for matches in found))) if ranked else 0
     return Found(_as_hits(index, _shared_out(ranked, limit)), total, len(ranked) > limit)
+
+
+def _with_grounds(choices: list[_Choice]) -> list[_Choice]:
+    """Without the messages that are there only for a neighbour's keywords, if reading did not confirm those."""
+    near = {each.number + step for each in choices if each.line.has_keyword for step in ranking.NEIGHBOURS}
+    return [each for each in choices if each.number in near or each.located.passage.document.locator]
 
 
 def _distinct(choices: list[_Choice]) -> list[_Choice]:
     """One for each text. Of a line that stands in several places, the newest is kept, with the best score."""
     by_text: dict[str, _Choice] = {}
     for choice in sorted(choices, key=lambda choice: -choice.number):
-        kept = by_text.setdefault(text := hits.line_at(choice.located, choice.spans)[0], choice)
+        kept = by_text.setdefault(text := hits.line_at(choice.located, choice.line.spans)[0], choice)
         if choice.score > kept.score:
             by_text[text] = replace(kept, score=choice.score)
     return list(by_text.values())
@@ -116,8 +129,7 @@ def _as_hits(index: Index, choices: list[_Choice]) -> list[Hit]:
     def renewals(topic: str) -> list[int]:
         return sorted(index.holding(topic)) if topic else []
 
-    return [
-        hits.hit_at(each.located, each.spans, each.score, note)
-        for each in choices
-        for note in [hits.superseded_by(index, each.located, renewals(each.located.passage.document.topic))]
-    ]
+    def note(located: Located) -> str:
+        return hits.superseded_by(index, located, renewals(located.passage.document.topic))
+
+    return [hits.hit_at(each.located, each.line, each.score, note(each.located)) for each in choices]

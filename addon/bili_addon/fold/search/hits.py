@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from bili_addon.fold.actions import same_file
 from bili_addon.fold.search.index import Index, Located
 from bili_addon.fold.search.passages import SUMMARY, Document
-from bili_addon.fold.search.reading import Span
+from bili_addon.fold.search.reading import MarkedLine, Span
 
 # Characters of a line. What people and summaries say is shown whole where it can be: the answer is often at its end.
 _LONGEST_OF_SUMMARY, _LONGEST_OF_SPEECH, _LONGEST_OF_OTHER = 2000, 640, 320
@@ -29,6 +29,7 @@ class Hit:
     context: tuple[tuple[int, str], ...] = ()  # the lines around it, with their numbers
     superseded: str = ""  # says by what, if the text may be out of date
     kind: str = ""  # the start of `origin`: user, assistant, call, result, summary
+    complete: bool = False  # it has every one of several keywords
 
 
 def line_at(located: Located, spans: list[Span]) -> tuple[str, tuple[Span, ...]]:
@@ -45,15 +46,29 @@ def line_at(located: Located, spans: list[Span]) -> tuple[str, tuple[Span, ...]]
     return opening + shown.rstrip() + "…" * (end < line_end), tuple(marks)
 
 
-def hit_at(located: Located, spans: list[Span], score: float, superseded: str) -> Hit:
-    """The hit for the line that holds these spans."""
-    document, source, position = located.passage.document, located.source, spans[0][0]
+def hit_at(located: Located, line: MarkedLine, score: float, superseded: str) -> Hit:
+    """The hit for one line of a passage."""
+    document, source, position = located.passage.document, located.source, line.spans[0][0]
     number = document.text.count("\n", 0, position) + 1
-    text, marks = line_at(located, spans)
+    text, marks = line_at(located, line.spans)
     longest_around = _LONGEST_OF_SPEECH if document.kind == SUMMARY else _LONGEST_LINE_AROUND
     context = _lines_around(document.text, position, number, longest_around)
-    where = (located.at, source.conversation, source.title, source.prefix)
-    return Hit(document.ref, document.origin, number, text, score, *where, marks, context, superseded, document.kind)
+    return Hit(
+        document.ref,
+        document.origin,
+        number,
+        text,
+        score,
+        at=located.at,
+        conversation=source.conversation,
+        title=source.title,
+        prefix=source.prefix,
+        marks=marks,
+        context=context,
+        superseded=superseded,
+        kind=document.kind,
+        complete=line.complete,
+    )
 
 
 def superseded_by(index: Index, located: Located, renewals: list[int]) -> str:

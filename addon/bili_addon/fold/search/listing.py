@@ -1,5 +1,6 @@
 """Hits as text, for a model or a terminal."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ from bili_addon.fold.stubs import clip
 NO_MATCH = "No line matches. Try fewer or other words."
 _LONGEST_TITLE = 60
 _SHARE_FOR_LINES = 0.95  # of the room; the rest is for the lines around them
+_SHARE_FOR_COMPLETE_LINES = 1.4  # among lines that all have every keyword, any cut is arbitrary
 
 
 def day_and_time(at: float) -> str:
@@ -33,8 +35,8 @@ def listed(hits: Sequence[Hit]) -> str:
     return "\n".join(rows)
 
 
-def fitted(hits: Sequence[Hit], nbytes: int) -> list[Hit]:
-    """As many hits as can be listed in about `nbytes`, with the lines around the best. The first is always kept.
+def fitted(hits: Sequence[Hit], nbytes: int, most: float = math.inf) -> list[Hit]:
+    """As many hits as can be listed in about `nbytes`, and never above `most`, with the lines around the best.
 
     Hits of the present conversation and of others take turns for the room, so neither can leave the other none.
     """
@@ -51,7 +53,8 @@ def fitted(hits: Sequence[Hit], nbytes: int) -> list[Hit]:
         return True
 
     for position in sorted(ranks, key=lambda position: (ranks[position], position)):
-        if not fits(position, replace(hits[position], context=()), nbytes * _SHARE_FOR_LINES):
+        share = _SHARE_FOR_COMPLETE_LINES if hits[position].complete else _SHARE_FOR_LINES
+        if not fits(position, replace(hits[position], context=()), min(nbytes * share, most)):
             break
         if len(chosen) == 1:  # the best hit's surroundings matter more than further hits do
             fits(position, hits[position], nbytes / 2)

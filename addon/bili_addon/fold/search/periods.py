@@ -24,6 +24,11 @@ class Period:
     def __contains__(self, moment: float) -> bool:
         return self.start <= moment < self.end
 
+    @property
+    def as_an_end(self) -> float:
+        """Where a range stops that runs "until" this. `until 3d` means three days ago, and not now."""
+        return self.start if self.end == math.inf else self.end
+
 
 type _Bounds = tuple[datetime, datetime]
 
@@ -58,15 +63,15 @@ def parse(text: str, now: float) -> Period:
     words = " ".join(text[:200].lower().split())
     if ends := _RANGE.fullmatch(words):
         start = _single(ends["first"], now).start if ends["first"] else -math.inf
-        end = _single(ends["last"], now).end if ends["last"] else math.inf
+        end = _single(ends["last"], now).as_an_end if ends["last"] else math.inf
         if start >= end:
             raise Refused(f"the period {text[:60]!r} ends before it begins")
         return Period(start, end)
     if bound := _OPEN_ENDED.fullmatch(words):
         period = _single(bound["rest"], now)
         meanings = {
-            "after": Period(start=period.end),
-            "until": Period(end=period.end),
+            "after": Period(start=period.as_an_end),
+            "until": Period(end=period.as_an_end),
             "before": Period(end=period.start),
         }
         return meanings.get(bound["word"], Period(start=period.start))
@@ -94,7 +99,7 @@ def _period(meaning: "_Meaning", match: re.Match[str], now: float) -> Period | N
     fields = {name: value.lower() for name, value in match.groupdict().items() if value}
     try:
         start, end = meaning(fields, datetime.fromtimestamp(now))
-        return Period(start.timestamp(), end.timestamp())
+        return Period(start.timestamp(), math.inf if end == datetime.max else end.timestamp())
     except (ValueError, OverflowError, OSError):
         return None
 
@@ -131,7 +136,7 @@ def _ago(fields: dict[str, str], now: datetime) -> _Bounds:
 
 
 def _up_to_now(fields: dict[str, str], now: datetime) -> _Bounds:
-    return now - _length(fields)[0], now + _UNITS["minute"]
+    return now - _length(fields)[0], datetime.max
 
 
 def _this_or_last(fields: dict[str, str], now: datetime) -> _Bounds:

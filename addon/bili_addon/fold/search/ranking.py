@@ -14,7 +14,7 @@ from bili_addon.fold.search.query import Keyword
 
 _SATURATION, _LENGTH_EFFECT = 1.2, 0.3  # BM25's k1 and b
 _LOOSE_MATCH = 0.4  # what a longer word, or an identifier's scattered parts, count for
-_NEIGHBOURS = {0: 1.0, -1: 0.4, -2: 0.2, 1: 0.2, 2: 0.1}  # by distance; those before a passage count for more
+NEIGHBOURS = {0: 1.0, -1: 0.4, -2: 0.2, 1: 0.2, 2: 0.1}  # by distance; those before a passage count for more
 _STRETCH, _STRETCH_WEIGHT = 8, 0.3  # passages on either side
 _MENTIONED_PERIOD = 1.8  # the factor for a passage from the time that the query speaks of
 _MOST_CHECKED = 500  # passages that are read for one phrase
@@ -51,15 +51,15 @@ def matches_of(index: Index, keyword: Keyword, allowed: set[int] | None) -> Matc
 
 def scores(index: Index, found: list[Matches], shortlist: list[int], favoured: set[int]) -> dict[int, float]:
     """The scores of some passages and their neighbours. Those in `favoured` get more."""
-    candidates = {number - distance for number in shortlist for distance in _NEIGHBOURS}
-    in_reach = {number + distance for number in candidates for distance in _NEIGHBOURS}
+    candidates = {number - distance for number in shortlist for distance in NEIGHBOURS}
+    in_reach = {number + distance for number in candidates for distance in NEIGHBOURS}
     totals = {number: 0.0 for number in candidates if index.length(number)}
     for matches in found:
         counts: dict[int, float] = defaultdict(float)
         for number in matches.every & in_reach:
             relative_length = index.length(number) / index.mean_length
             count = matches.strength(number) / (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * relative_length)
-            for distance, share in _NEIGHBOURS.items():
+            for distance, share in NEIGHBOURS.items():
                 counts[number - distance] += share * count
         for number in totals:
             around = len(matches.every.intersection(range(number - _STRETCH, number + _STRETCH + 1)))

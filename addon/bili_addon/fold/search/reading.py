@@ -4,17 +4,19 @@ The index knows only which terms a passage has. Reading tells whether a phrase o
 the keywords stand together.
 """
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from bili_addon.fold.search.passages import Document, Passage
+from bili_addon.fold.search.passages import Passage
 from bili_addon.fold.search.query import Keyword, Query
 from bili_addon.fold.search.ranking import Matches
 
 type Span = tuple[int, int]
+type _Counts = dict[Keyword, float]
 
 _MOST_SPANS = 40  # of one keyword in one passage
 _ADJACENT = 12  # characters between two keywords that follow each other
@@ -31,56 +33,59 @@ _CLOSE_TO_BEST_LINE = 0.8  # of its weight; a passage's other lines are no hits
 class MarkedLine:
     factor: float  # for the passage's score
     spans: list[Span]  # in the document's text, the rarest keyword's first; one empty span if it has no keyword
+    complete: bool  # it has every one of several keywords
+
+    @property
+    def has_keyword(self) -> bool:
+        return self.spans[0][0] < self.spans[0][1]
 
 
 def lines_of(passage: Passage, query: Query, found: list[Matches]) -> list[MarkedLine]:
     """The lines of a passage that are worth showing. `found` are the keywords that the index has anywhere."""
-    text, locator = passage.text, _lowered(passage.document.locator)
-    lowered = _lowered(text)
+    document, lowered = passage.document, _lowered(passage.text)
     rarity = {matches.keyword: matches.rarity for matches in sorted(found, key=lambda matches: -matches.rarity)}
-    in_locator = {keyword: _IN_LOCATOR for keyword in rarity if _root(keyword) in locator}
-    spans_of = {keyword: _spans(keyword, text, lowered, parts_too=keyword not in in_locator) for keyword in rarity}
-
-    line_ends = list(accumulate(len(line) + 1 for line in text.split("\n")))
-    counts: dict[int, dict[Keyword, float]] = defaultdict(dict)
-    marks: dict[int, list[Span]] = defaultdict(list)
-    for keyword, spans in spans_of.items():
-        for (start, end), count in spans.items():
-            line = bisect_right(line_ends, start)
-            counts[line][keyword] = max(count, counts[line].get(keyword, 0))
-            marks[line].append((passage.start + start, passage.start + end))
+    in_locator = {keyword: _IN_LOCATOR for keyword in rarity if _root(keyword) in _lowered(document.locator)}
+    spans_of = {keyword: _spans(keyword, passage.text, lowered, keyword not in in_locator) for keyword in rarity}
+    by_line = _by_line(passage, spans_of)
     # The start of a file that was named is a hit, and so is a reply to the words of a question.
-    may_answer = query.is_question and passage.document.is_speech
-    if not counts and passage.start == 0 and text.strip() and (in_locator or may_answer):
-        opening = len(text) - len(text.lstrip())
-        counts[0], marks[0] = {}, [(opening, opening)]
+    if not by_line and passage.start == 0 and (in_locator or (query.is_question and document.is_speech)):
+        by_line = [({}, [(opening.start(), opening.start())])] if (opening := re.search(r"\S", passage.text)) else []
 
     in_order = sum(_follow(spans_of.get(one, {}), spans_of.get(next_, {})) for one, next_ in pairwise(query.keywords))
     bonus = _IN_ORDER_BONUS * in_order + _WHOLE_QUERY_BONUS * (len(query.keywords) > 1 and query.text in lowered)
-    shares = {line: _share(in_locator | counts[line], rarity) for line in sorted(counts)}
-    best = max(shares.values(), default=0)
-    lines = []
-    for line, share in shares.items():
-        if share >= _CLOSE_TO_BEST_LINE * best:
-            factor = 1 + bonus + _line_bonus(in_locator | counts[line], rarity, query, passage.document)
-            # In a search for names, half a match is worth little. A question's best line stands for its passage.
-            factor *= (share / best if best else 1) if query.is_question else share**2
-            lines.append(MarkedLine(factor, marks[line]))
+    shares = [_share(in_locator | counts, rarity) for counts, _ in by_line]
+    best, lines = max(shares, default=0), []
+    for (counts, spans), share in zip(by_line, shares, strict=True):
+        if share < _CLOSE_TO_BEST_LINE * best:
+            continue
+        whole = {keyword: count for keyword, count in (in_locator | counts).items() if count > _ONE_PART}
+        literals = _share({keyword: count for keyword, count in whole.items() if _is_literal(keyword)}, rarity)
+        complete = len(whole) == len(query.keywords) > 1
+        complete_bonus = _COMPLETE_SPEECH_BONUS if document.is_speech else _COMPLETE_LINE_BONUS
+        factor = 1 + bonus + _LITERALS_BONUS * literals + complete_bonus * complete
+        if not query.is_question:  # to one who wants a name, half a match is worth little
+            factor *= share**2
+        elif best:
+            factor *= share / best
+        lines.append(MarkedLine(factor, spans, complete))
     return lines
 
 
-def _share(counts: dict[Keyword, float], rarity: dict[Keyword, float]) -> float:
+def _by_line(passage: Passage, spans_of: dict[Keyword, dict[Span, float]]) -> list[tuple[_Counts, list[Span]]]:
+    """For each line that has a keyword: how much each counts there, and their spans in the document."""
+    line_ends = list(accumulate(len(line) + 1 for line in passage.text.split("\n")))
+    lines: dict[int, tuple[_Counts, list[Span]]] = defaultdict(lambda: ({}, []))
+    for keyword, spans in spans_of.items():
+        for (start, end), count in spans.items():
+            counts, marks = lines[bisect_right(line_ends, start)]
+            counts[keyword] = max(count, counts.get(keyword, 0))
+            marks.append((passage.start + start, passage.start + end))
+    return [lines[number] for number in sorted(lines)]
+
+
+def _share(counts: _Counts, rarity: dict[Keyword, float]) -> float:
     """How much of the query a line has, from 0 to 1."""
     return sum(count * rarity[keyword] for keyword, count in counts.items()) / sum(rarity.values())
-
-
-def _line_bonus(counts: dict[Keyword, float], rarity: dict[Keyword, float], query: Query, document: Document) -> float:
-    """For the paths, phrases and identifiers that a line has whole, and for having every keyword."""
-    whole = {keyword: count for keyword, count in counts.items() if count > _ONE_PART}
-    bonus = _LITERALS_BONUS * _share({each: count for each, count in whole.items() if _is_literal(each)}, rarity)
-    if len(whole) == len(query.keywords) > 1:
-        bonus += _COMPLETE_SPEECH_BONUS if document.is_speech else _COMPLETE_LINE_BONUS
-    return bonus
 
 
 def _lowered(text: str) -> str:
@@ -104,7 +109,7 @@ def _written_stem(term: str) -> str:
 
 
 def _spans(keyword: Keyword, text: str, lowered: str, parts_too: bool) -> dict[Span, float]:
-    """Where a keyword stands, and how much it counts at each place."""
+    """Where a keyword stands, and how much it counts at each place. Failing that, and with `parts_too`, its parts."""
     if keyword.is_unspaced or _is_literal(keyword):
         spans = list(_occurrences(keyword.text, lowered))
         if spans or keyword.quoted:
