@@ -58,6 +58,30 @@ def test_an_interrupted_reply_adds_no_saving_and_is_not_priced_as_a_lost_cache(r
     assert row["alone_usd"] - row["usd"] == pytest.approx(usual["alone_usd"] - usual["usd"], rel=0.1)
 
 
+def test_dormant_tools_count_in_the_saving_by_what_they_would_have_been_billed(rig_for, protocol, default_proxy):
+    def with_unused_tools(agent):
+        declarations = agent.declarations
+
+        def declare(*arguments, **fields):
+            usual = declarations(*arguments, **fields)
+            described = [f"Draws a chart. {bulk(number)}" for number in range(12)]
+            return usual + [usual[0] | {"name": f"chart{n}", "description": text} for n, text in enumerate(described)]
+
+        agent.declarations = declare
+        return agent
+
+    ours, alone = (rig_for(protocol, default_proxy, rules=ROOMY) for _ in range(2))
+    alone.url = alone.provider.url
+    alone.agent = alone.new_agent()
+    alone.agent.tell(f"Work on task {alone.name}.")
+    for rig in (ours, alone):
+        rig.work(5, with_unused_tools(rig.agent))
+    billed = [prompt.usage.input for prompt in alone.prompts]
+    assert ours.prompts[0].usage.input < billed[0] / 3
+    assert [row["alone_tokens"] for row in ledger(ours)] == pytest.approx(billed, rel=0.08)
+    assert totals_of(ours).saved_pct > 40
+
+
 def test_a_result_that_no_window_would_take_is_no_saving(rig):
     rig.work(3)
     rig.run("bash", {"command": "cat dump"}, bulk("dump", 200) * 450)
