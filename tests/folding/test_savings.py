@@ -12,6 +12,7 @@ from tests.mock.models import deaf
 from tests.proxy import Proxy, wait_for
 from tests.reliability.stored import opened
 from tests.reliability.test_accounting import ledger
+from tests.wire.test_dormant_tools import EAGER, with_history
 
 ROOMY = {"window": 10**6}
 CLAUDE_CODE = {"user-agent": "claude-cli/2.1.358 (external, cli)"}
@@ -19,6 +20,12 @@ CLAUDE_CODE = {"user-agent": "claude-cli/2.1.358 (external, cli)"}
 
 class Escape(Exception):
     """The user presses Esc."""
+
+
+@pytest.fixture(scope="module")
+def seasoned_proxy():
+    with Proxy({"compress": EAGER}) as proxy:
+        yield with_history(proxy)
 
 
 def rows_of(rig, kind):
@@ -58,7 +65,7 @@ def test_an_interrupted_reply_adds_no_saving_and_is_not_priced_as_a_lost_cache(r
     assert row["alone_usd"] - row["usd"] == pytest.approx(usual["alone_usd"] - usual["usd"], rel=0.1)
 
 
-def test_dormant_tools_count_in_the_saving_by_what_they_would_have_been_billed(rig_for, protocol, default_proxy):
+def test_dormant_tools_count_in_the_saving_by_what_they_would_have_been_billed(rig_for, protocol, seasoned_proxy):
     def with_unused_tools(agent):
         declarations = agent.declarations
 
@@ -70,16 +77,18 @@ def test_dormant_tools_count_in_the_saving_by_what_they_would_have_been_billed(r
         agent.declarations = declare
         return agent
 
-    ours, alone = (rig_for(protocol, default_proxy, rules=ROOMY) for _ in range(2))
+    system = bulk("system", 300)
+    ours, alone = (rig_for(protocol, seasoned_proxy, rules=ROOMY, system=system) for _ in range(2))
     alone.url = alone.provider.url
-    alone.agent = alone.new_agent()
+    alone.agent = alone.new_agent(system=system)
     alone.agent.tell(f"Work on task {alone.name}.")
     for rig in (ours, alone):
         rig.work(5, with_unused_tools(rig.agent))
     billed = [prompt.usage.input for prompt in alone.prompts]
-    assert ours.prompts[0].usage.input < billed[0] / 3
-    assert [row["alone_tokens"] for row in ledger(ours)] == pytest.approx(billed, rel=0.08)
-    assert totals_of(ours).saved_pct > 40
+    assert ours.prompts[0].usage.input < billed[0] / 2
+    assert [row["kind"] for row in ledger(ours)] == ["turn"] * 5
+    assert [row["alone_tokens"] for row in ledger(ours)] == pytest.approx(billed, rel=0.05)
+    assert totals_of(ours).saved_pct > 30
 
 
 def test_a_result_that_no_window_would_take_is_no_saving(rig):
