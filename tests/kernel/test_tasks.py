@@ -1,10 +1,11 @@
 """Finished tasks, lasting rules, and carrying both into a new history."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
-from bili_addon.fold import carry, tasks
+from bili_addon.fold import carry, tasks, tools
 from bili_addon.fold.history import Kind, Part
 from tests.kernel.conversation import SUMMARY, Conversation, fresh_view
 
@@ -188,3 +189,7 @@ def test_a_renamed_tool_is_named_rightly_in_every_text():
     text = conversation.text
     assert (text.count("bili_decompress"), text.count("bili_search_context")) == (3, 2)
     assert (text.count("decompress"), text.count("search_context")) == (3, 2)
+    nothing = SimpleNamespace(line=lambda _: (SimpleNamespace(turns=lambda *_: iter(())), ""))
+    given = tools.ToolInput(conversation, conversation.view, conversation.limits, None, nothing, 1000, None)
+    refusal, _ = tools.answer("decompress", Part(Kind.CALL, arguments={"blockId": "m99999"}), given)
+    assert "; bili_search_context gives" in refusal.text

@@ -1,5 +1,6 @@
 """The tools that bili gives the model. To add one, write its module and list it in `REGISTRY`."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -10,10 +11,11 @@ from bili_addon.fold.text import characters_in, well_formed
 from bili_addon.fold.tools import compress, decompress, search, status
 from bili_addon.fold.tools.base import ToolInput
 from bili_addon.fold.units import Bytes, Tokens
-from bili_addon.fold.view import Tool
+from bili_addon.fold.view import Tool, View
 
 REGISTRY = {tool.name: tool for tool in (compress.TOOL, decompress.TOOL, search.TOOL, status.TOOL)}
 
+_USUAL_NAME = re.compile(rf"\b(?:{'|'.join(REGISTRY)})\b")
 _FEWEST_USEFUL = 2  # search is of no use without restore
 _ALWAYS_ROOM_FOR = 300  # tokens
 
@@ -50,11 +52,16 @@ def answer(name: str, call: Part, given: ToolInput) -> tuple[Part, ToolInput]:
     try:
         output = REGISTRY[name].run(arguments_of(call), given)
     except Refused as defect:
-        return replace(result, text=well_formed(str(defect)), failed=True), given
+        return replace(result, text=well_formed(_with_names_in_use(str(defect), given.view)), failed=True), given
     room = given.limits.to_bytes(Tokens(max(given.free_tokens, _ALWAYS_ROOM_FOR)))
     result = _cut_to(replace(result, text=well_formed(output.text), media=output.media), room)
     free_tokens = given.free_tokens - given.limits.to_tokens(result.nbytes)
     return result, replace(given, free_tokens=free_tokens, summary=output.summary or given.summary)
+
+
+def _with_names_in_use(refusal: str, view: View) -> str:
+    """A refusal with each tool that it names called what the model calls it."""
+    return _USUAL_NAME.sub(lambda name: view.tool_name(name[0]), refusal)
 
 
 def _cut_to(result: Part, room: Bytes) -> Part:
