@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.folding.rig import SMALL, bili, bulk
+from tests.folding.rig import SMALL, bili, bulk, reasoning_becomes_text
 from tests.mock import Call, Reply
 from tests.proxy import BILI, Proxy
 
@@ -72,6 +72,22 @@ def test_what_was_found_does_not_follow_a_conversation_to_another_provider(rig_f
     assert "No line matches" in hosted.use("search_context", {"query": "vendored"}, agent=moved).text
     assert hosted.prompts[-1].text.count("held with another provider") == 2
     assert not any(REASON in prompt.text for prompt in hosted.prompts)
+
+
+def test_turns_that_a_client_respells_for_another_provider_do_not_count_as_sent_there(rig_for, proxy):
+    local, hosted = (rig_for("chat", proxy) for _ in range(2))
+    local.outputs["step 0"] = f"{bulk(1, 30)}\nwalrus said locally\n{bulk(2, 30)}"
+    local.work_until_folded(2)
+    moved = hosted.new_agent(session=local.agent.session)
+    moved.history = list(local.agent.history)
+    reasoning_becomes_text(moved)
+    hosted.outputs["look"] = "walrus said to the host"
+    hosted.step(Reply(calls=[Call("bash", {"command": "look"})]), agent=moved)
+    hosted.step(agent=moved)
+    proxy.get("stats")
+    found = hosted.use("search_context", {"query": "walrus"}).text
+    assert ("to the host" in found, "locally" in found) == (True, False)
+    assert "locally" in hosted.use("search_context", {"query": "walrus"}, agent=moved).text
 
 
 def test_the_setting_widens_it_to_other_providers(rig_for, project):

@@ -49,3 +49,19 @@ def test_with_all_projects_it_reaches_the_others_and_restores_an_image_as_one(st
     )
     assert image.content[-1].data == PICTURE.data
     assert halved.content[0].text.startswith("cut short")
+
+
+def test_a_hit_names_its_conversation_and_a_period_narrows_the_search(stored):
+    ref = f"{stored.long[:8]}:m00004"
+    found, restored, earlier, wrong, other = results(
+        ("search", {"query": "7f3a91c2", "when": "since 2020"}),
+        ("restore", {"ref": ref, "lines": "41"}),
+        ("search", {"query": "7f3a91c2", "when": "2020"}),
+        ("search", {"query": "7f3a91c2", "when": "soon"}),
+        ("restore", {"ref": f"{stored.awkward[:8]}:m00003"}),
+    )
+    assert f"{ref} result" in found.content[0].text
+    assert restored.content[0].text == story.DETAIL
+    assert earlier.content[0].text.startswith("No line matches")
+    assert "is not a period" in wrong.content[0].text
+    assert other.is_error

@@ -1,10 +1,13 @@
 """The list of conversations, each with its newest state and status."""
 
 import json
+import os
 import sqlite3
 from dataclasses import dataclass
+from pathlib import Path
 
 from bili_addon.fold.budget import Ledgers
+from bili_addon.paths import project_of
 from bili_addon.store import codec
 
 _SHORT_ID_LENGTH = 8
@@ -89,6 +92,15 @@ def idle_since(db: sqlite3.Connection, moment: float) -> list[Conversation]:
 def get(db: sqlite3.Connection, conversation: str) -> Conversation | None:
     row = db.execute("SELECT * FROM conversations WHERE id = ?", (conversation,)).fetchone()
     return _conversation(row) if row else None
+
+
+def folders_of(db: sqlite3.Connection, root: Path) -> list[str]:
+    """The folders of a project in which conversations were held. A repository inside it is a project of its own."""
+    name = codec.storable(str(root))
+    inside = name.removesuffix(os.sep) + os.sep
+    select = "SELECT DISTINCT project FROM conversations WHERE project > ? AND project < ?"
+    below = [row["project"] for row in db.execute(select, (inside, inside + "\U0010ffff"))]
+    return [name, *(folder for folder in below if project_of(Path(folder)) == Path(name))]
 
 
 def order_fold(db: sqlite3.Connection, conversation: str, ordered: bool = True) -> None:

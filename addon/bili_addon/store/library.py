@@ -8,7 +8,6 @@
 Of another conversation, only the line up to its newest call is ever in a library: what was rewound is not.
 """
 
-import os
 import sqlite3
 from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from bili_addon.fold.search.listing import day_and_time
 from bili_addon.paths import project_of
 from bili_addon.store import indexing, lookup, turns, upgrading
 from bili_addon.store.codec import storable
+from bili_addon.store.conversations import folders_of as folders_of
 from bili_addon.store.database import StoreError
 from bili_addon.store.lookup import Shelf
 from bili_addon.store.originals import Originals
@@ -195,12 +195,3 @@ class Library:
         if reach.parent:
             return " OR ".join([*tests, "parent = ?"]), [*folders, reach.parent]
         return "".join(tests) or "0", folders
-
-
-def folders_of(db: sqlite3.Connection, root: Path) -> list[str]:
-    """The folders of a project in which conversations were held. A repository inside it is a project of its own."""
-    name = storable(str(root))
-    inside = name.removesuffix(os.sep) + os.sep
-    select = "SELECT DISTINCT project FROM conversations WHERE project > ? AND project < ?"
-    below = [row["project"] for row in db.execute(select, (inside, inside + "\U0010ffff"))]
-    return [name, *(folder for folder in below if project_of(Path(folder)) == Path(name))]

@@ -81,14 +81,14 @@ def parse(text: str, now: float) -> Period:
 def mentioned(query: str, now: float) -> tuple[Period | None, str]:
     """The first period that a query speaks of, and the words that name it."""
     for pattern, meaning in _IN_A_SENTENCE:
-        if (match := pattern.search(query)) and (period := _period(meaning, match, now)):
+        if (match := re.search(pattern, query)) and (period := _period(meaning, match, now)):
             return period, match[0]
     return None, ""
 
 
 def _single(words: str, now: float) -> Period:
     for pattern, meaning in (*_IN_A_SENTENCE, *_ALONE):
-        match = pattern.fullmatch(words) or pattern.fullmatch(re.sub(r"^(?:(?:on|in|the) )+", "", words))
+        match = re.fullmatch(pattern, words) or re.fullmatch(pattern, re.sub(r"^(?:(?:on|in|the) )+", "", words))
         if match and (period := _period(meaning, match, now)):
             return period
     raise Refused(f"{words[:60]!r} is not a period; write one like {EXAMPLES}")
@@ -169,9 +169,9 @@ def _minute(fields: dict[str, str], _now: datetime) -> _Bounds:
 type _Meaning = Callable[[dict[str, str], datetime], _Bounds]
 
 
-def _forms(*forms: tuple[str, _Meaning]) -> list[tuple[re.Pattern[str], _Meaning]]:
-    flags = re.IGNORECASE | re.ASCII
-    return [(re.compile(rf"(?<![\w-])(?:{form})(?![\w-])", flags), meaning) for form, meaning in forms]
+def _forms(*forms: tuple[str, _Meaning]) -> list[tuple[str, _Meaning]]:
+    """The patterns as whole words in any case. They are not compiled here, since most commands never need them."""
+    return [(rf"(?ai)(?<![\w-])(?:{form})(?![\w-])", meaning) for form, meaning in forms]
 
 
 _IN_A_SENTENCE = _forms(

@@ -10,7 +10,7 @@ from bili_addon.fold.search.periods import Period
 _LONGEST_QUERY = 2000  # characters
 _MOST_KEYWORDS = 40
 _SHORTEST_PREFIX = 4
-_PIECE = re.compile(f'"(?P<phrase>[^"]+)"|(?P<run>[{terms.UNSPACED}]+)|(?P<chunk>[^\\s"{terms.UNSPACED}]+)')
+_PIECE = f'"(?P<phrase>[^"]+)"|(?P<run>[{terms.UNSPACED}]+)|(?P<chunk>[^\\s"{terms.UNSPACED}]+)'  # slow to compile
 _PUNCTUATION_AT_ENDS = re.compile(r"^\W+|(?:['’]s)?\W*$")
 _HYPHENATED = re.compile(r"[^\W\d_]+(?:[-'’][^\W\d_]+)+")
 _STOP_WORDS = frozenset(
@@ -69,7 +69,7 @@ def _telling(keywords: list[Keyword]) -> list[Keyword]:
 
 
 def _keywords(text: str) -> Iterator[Keyword]:
-    for piece in _PIECE.finditer(text):
+    for piece in re.finditer(_PIECE, text):
         if phrase := piece["phrase"]:
             yield from _compound(phrase, quoted=True)
         elif run := piece["run"]:
