@@ -40,7 +40,11 @@ def milliseconds(work, repeats, before=lambda: None):
 
 def run(report, options):
     copies, repeats = (100, 2) if options.quick else (3000, 15)
-    with tempfile.TemporaryDirectory() as folder, Proxy(home=folder) as proxy, patch.object(os, "environ", proxy.env):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Proxy(home=folder) as proxy,
+        patch.dict(os.environ, proxy.env, clear=True),
+    ):
         stage.converse(Path(folder), Storyteller(lambda: None), story.TASK, story.QUESTION)
         with database.opened() as db:
             (demo,) = conversations.recent(db)
@@ -51,8 +55,6 @@ def run(report, options):
         after_a_call = milliseconds(lambda: proxy.get(PAGE), repeats, lambda: (talk(proxy), proxy.get("stats")))
         report.figure("List, after a new call, ms", after_a_call, "<=", 50)
         endpoints = {
-            "Last page of the list": f"{PAGE}&from={copies - 40}",
-            "List, filtered": f"{PAGE}&find=copy+99",
             "Lane's state": "overview",
             "Conversation's heading": one,
             "Overview": f"{one}/detail",

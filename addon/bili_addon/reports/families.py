@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from bili_addon.store.library import folders_of
+from bili_addon.store.conversations import folders_of
 
 
 class Family(NamedTuple):

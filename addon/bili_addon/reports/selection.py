@@ -5,8 +5,7 @@ from pathlib import Path
 
 from bili_addon.store import conversations
 from bili_addon.store.codec import storable
-from bili_addon.store.conversations import Conversation
-from bili_addon.store.library import folders_of
+from bili_addon.store.conversations import Conversation, folders_of
 
 THIS_LAUNCH = "the main one of this launch"
 _MAINS_FIRST = "SELECT id FROM conversations WHERE {} ORDER BY parent != '', seen_at DESC LIMIT 1"

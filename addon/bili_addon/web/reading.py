@@ -60,11 +60,12 @@ def fold(db: sqlite3.Connection, conversation: Conversation, query: Query) -> An
     if not found:
         raise NotFound(f"nothing was folded at call {call}")
     change = folds.change(db, conversation.id, found)
+    removed = sorted(change.removed, key=lambda passage: passage.by_bili)  # the conversation's own text first
     return {
         "fold": figures.of_fold(found),
         "added": change.added,
-        "removed": [_opening_words(passage) for passage in change.removed[first : first + _REMOVED_A_PAGE]],
-        "removedCount": len(change.removed),
+        "removed": [_opening_words(passage) for passage in removed[first : first + _REMOVED_A_PAGE]],
+        "removedCount": len(removed),
         "pageSize": _REMOVED_A_PAGE,
     }
 
