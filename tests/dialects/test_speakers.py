@@ -64,6 +64,7 @@ def test_the_same_words_in_the_middle_of_a_file_are_not_the_users(frame):
 
 def test_an_answer_to_the_models_question_is_the_users():
     assert [text for _, text in said(ran("AskUserQuestion", "Postgres", questions=[]))] == ["Postgres"]
+    assert said(ran("attempt_completion", "[attempt_completion] Result:\nDone")) == []
     assert said(ran("ask", "The docs say Postgres.", query="Which database?")) == []
 
 

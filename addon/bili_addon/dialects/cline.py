@@ -11,7 +11,8 @@ _INTRODUCTION = r"(?:The user (?:also |has )?(?:provided|denied|approved)|You se
 CLIENT = Client(
     "cline",
     user_agent="Cline/",
-    tools={"ask_followup_question": Verb.ASK},
+    # Each of these waits for the user, and its result is what they then typed.
+    tools=dict.fromkeys(("ask_followup_question", "attempt_completion", "plan_mode_respond"), Verb.ASK),
     markup=Markup(
         notices=(r"\[ERROR\] You did not use a tool", r"\[TASK RESUMPTION\]", r"# (?:TODO LIST|task_progress) "),
         headings=(r"\[\w+(?: (?:for|in|to) .{0,4000}?)?\] Result:",),

@@ -237,8 +237,10 @@ def _in_results(turn: Turn) -> Iterator[Utterance]:
     answers = {id(each.result) for each in turn.exchanges if each.action.verb is Verb.ASK and not each.failed}
     for result in turn.of(Kind.RESULT):
         words = turn.dialect.words_in_result(result.text)
-        if words or id(result) in answers:
-            yield Utterance(result, words or result.text, in_result=True)
+        if not words and id(result) in answers:
+            words = turn.dialect.read_message(result.text).words
+        if words:
+            yield Utterance(result, words, in_result=True)
 
 
 def _in_messages(turn: Turn) -> Iterator[Utterance]:
