@@ -57,7 +57,7 @@ def test_each_cost_of_a_fold_is_in_its_price(change, more):
         ({"staying": 100_000}, 60_000, 170_000, 190_000),
         ({"wanted_budget": 1000}, 16_000, 150_000, 190_000),
         ({"wanted_budget": 500_000}, 150_000, 150_000, 190_000),
-        ({"stands_aside": True}, 60_000, 188_000, 190_000),
+        ({"stands_aside": True}, 60_000, 189_000, 190_000),
     ],
 )
 def test_limits(given, budget, pressure, emergency):

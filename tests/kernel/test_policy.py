@@ -139,3 +139,15 @@ def test_the_view_reads_in_order_of_time():
             assert text.index("the plan") < text.index(view.checkpoint)
             assert text.index(view.checkpoint) < text.index(f"output {len(conversation) - 2}\n")
     assert len(conversation.folds) > 4
+
+
+def test_a_step_that_is_kept_comes_before_newer_messages_or_says_how_old_it_is():
+    conversation = Conversation().work(22).run("todowrite", {"todos": ["the plan"]}, "Saved.")
+    conversation.say("First message.")
+    conversation.run("read", {"path": "a.py"}, "the file\n" * 60).say("Second message.")
+    order = ("the plan", "First message.", "the file\n", "Second message.", "[Summary b1", "[Checkpoint")
+    text = conversation.folded()
+    assert sorted(order, key=text.index) == list(order)
+    text = conversation.folded()
+    assert text.index("Second message.") < text.index("the plan") < text.index("an old one, m00046–m00047")
+    assert text.count("Second message.") == text.count("[Summary b1") == 1

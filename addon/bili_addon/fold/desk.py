@@ -1,28 +1,31 @@
 """The desk: the checkpoint, the model's recent code and the index, which every fold writes anew.
 
-It stands at its place in time, after the last turn in view that is older than it. Mostly that is a kept turn, or else
-the opening. A summary of a turn that is still in view waits on the desk too, so that it never precedes what it covers.
+It stands at its place in time, after the last turn in view that is older than it. So does whatever a fold adds to the
+head, if a turn that it is newer than stays in view: until the next fold, it waits behind that turn. Only a turn that is
+kept for longer, such as a plan or a skill, comes after newer text, and it then says how old it is.
 """
 
+from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
 from bili_addon.fold import index
 from bili_addon.fold.actions import Verb
-from bili_addon.fold.history import History, label
-from bili_addon.fold.prompts import FROM_US
+from bili_addon.fold.history import History, label, span
+from bili_addon.fold.prompts import FOLDED_HISTORY
 from bili_addon.fold.text import well_formed
-from bili_addon.fold.view import Code, Holds, Section, View
+from bili_addon.fold.view import Code, Section, View
 from bili_addon.fold.working_set import GAP
 
-_NOTICE = f"{FROM_US} The folded history goes on here.]"
+_OLD_STEP = "[The step above is an old one, {refs}. It is kept because it is still in force or of use.]"
 _CHECKPOINT = "[Checkpoint{when}. Steps after it may have done what it lists as remaining.]"
 _CODE = f"[Text that you gave in writes and edits, under what each call was answered. {GAP} marks lines changed since.]"
 
 
-def texts(view: View) -> tuple[str, ...]:
-    """What a view's desk says."""
-    found = [section.text for section in view.head if section.on_desk]
+def texts(view: View, waiting: Sequence[Section] = ()) -> tuple[str, ...]:
+    """What a view's desk says, after these sections of the head."""
+    found = [section.text for section in waiting]
     if view.code:
         found += [_CODE, *_code_texts(view.code)]
     if view.index:
@@ -33,40 +36,36 @@ def texts(view: View) -> tuple[str, ...]:
     return (well_formed("\n\n".join(found)),) if found else ()
 
 
-def laid_out(history: History, view: View) -> View:
-    """The view with its desk written and put in place."""
-    older = view.shown(min(view.covered, len(history)))[1:]
-    place = next((turn for turn in reversed(older) if history[turn].accepts_text), 0)
-    if place:
-        waiting = _covering(view, [history.ref_at(turn) for turn in older], history.ref_at(view.cut))
-        view = replace(view, head=tuple(replace(s, on_desk=True) if s in waiting else s for s in view.head))
-    view = replace(view, desk=texts(view))
-    return put(replace(view, desk_turn=place)) if view.desk else view
-
-
-def put(view: View) -> View:
-    """The view with its desk added to the turn that it follows, unless that is the opening."""
-    return view.with_notice(view.desk_turn, _notice(view)) if view.desk_turn else view
+def laid_out(history: History, view: View, earlier_cut: int) -> View:
+    """The view with its desk written and put in place. The turns from `earlier_cut` on were live until now."""
+    older = [turn for turn in view.shown(min(view.covered, len(history)))[1:] if history[turn].accepts_text]
+    lately_live = [turn for turn in older if turn >= earlier_cut]
+    starts = [history.ref_at(turn) for turn in lately_live]
+    waiting: dict[int, list[Section]] = {}
+    for section in view.head:
+        if newer_than := bisect_right(starts, section.last_ref):
+            waiting.setdefault(lately_live[newer_than - 1], []).append(section)
+    head = tuple(replace(s, on_desk=bisect_right(starts, s.last_ref) > 0) for s in view.head)
+    place = older[-1] if older else 0
+    view = replace(view, head=head, desk=texts(view, waiting.pop(place, [])))
+    for turn in older:
+        if turn < earlier_cut and turn in view.kept:
+            refs = span(history.ref_at(turn), history.ref_at(turn + 1) - 1)
+            view = view.with_notice(turn, _OLD_STEP.format(refs=refs))
+        elif turn in waiting:
+            view = view.with_notice(turn, "\n\n".join([FOLDED_HISTORY, *(section.text for section in waiting[turn])]))
+    if not (place and view.desk):
+        return view
+    return replace(view.with_notice(place, "\n".join([FOLDED_HISTORY, *view.desk])), desk_turn=place)
 
 
 def lifted(view: View) -> View:
-    """The view with its desk taken off the turn that it followed."""
-    if not view.desk_turn:
-        return view
-    patch, desk = view.patch(view.desk_turn), _notice(view)
-    patch = replace(patch, notices=tuple(notice for notice in patch.notices if notice != desk))
-    return replace(view.with_patch(view.desk_turn, patch), desk_turn=0)
-
-
-def _notice(view: View) -> str:
-    return "\n".join([_NOTICE, *view.desk])
-
-
-def _covering(view: View, refs_in_view: list[int], first_live_ref: int) -> list[Section]:
-    """The summaries of turns after the cut, and the newest one if it covers a kept turn."""
-    blocks = [section for section in view.head if section.holds is Holds.BLOCK]
-    newest = [section for section in blocks[-1:] if any(section.first_ref <= ref for ref in refs_in_view)]
-    return [section for section in blocks if section in newest or section.last_ref >= first_live_ref]
+    """The view without the parts of the folded history that follow its turns."""
+    patches = {
+        turn: replace(patch, notices=tuple(notice for notice in patch.notices if not notice.startswith(FOLDED_HISTORY)))
+        for turn, patch in view.patches.items()
+    }
+    return replace(view, patches=patches, desk_turn=0)
 
 
 def _code_texts(code: tuple[Code, ...]) -> list[str]:

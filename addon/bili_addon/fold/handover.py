@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from bili_addon.fold import desk
 from bili_addon.fold.history import History, Kind, Turn, byte_size
 from bili_addon.fold.text import characters_in, well_formed
 from bili_addon.fold.units import Bytes
@@ -70,7 +71,8 @@ def rewords(opening: Turn, before: Turn) -> bool:
 
 def shortened(transcript: str, view: View, nbytes: int) -> str:
     """The transcript within about `nbytes`: our summaries between its ends, which hold the instructions and news."""
-    middle = "\n\n".join(["[The middle of this transcript is given as summaries.]", *view.head_texts(), *view.desk])
+    folded = [*(section.text for section in view.head), *desk.texts(view)]
+    middle = "\n\n".join(["[The middle of this transcript is given as summaries.]", *folded])
     length = characters_in(transcript, Bytes(max(nbytes - int(byte_size(middle)), nbytes // 4)))
     opening = int(length * _OPENING_SHARE)
     ending = transcript[len(transcript) - length + opening :]

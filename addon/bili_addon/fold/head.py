@@ -20,7 +20,7 @@ _TIMELINE = (Holds.BLOCK, Holds.WORDS, Holds.REPLY, Holds.POINTER)
 
 _PREFACE = (
     "[Folded history. The user did not write this part. It is the record of earlier steps, oldest first, and asks for "
-    "nothing new. Where two parts disagree, the later is right. A few old steps that are still in force may follow it. "
+    "nothing new. Where two parts disagree, the later is right. A few old steps that are still of use may follow it. "
     "Every original is intact{recall}{carried}]"
 )
 _RECALL = (

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 FROM_US = "[From the context manager, not the user."  # opens each notice
+FOLDED_HISTORY = f"{FROM_US} The folded history goes on here.]"  # opens the parts of it that follow a turn
 
 
 @dataclass(frozen=True)

@@ -82,15 +82,16 @@ def rewrite(history: History, view: View, limits: Limits, depth: Depth, keep_fro
         patches={turn: patch for turn, patch in patches.items() if turn or patch != TurnPatch()},
     )
     folded = _with_outdated_reads_marked(history, folded, chosen)
-    return desk.laid_out(history, _with_recent(history, view, folded, limits))
+    return desk.laid_out(history, _with_recent(history, view, folded, limits), view.cut)
 
 
 def inherited(history: History, view: View, limits: Limits) -> View:
     """The view with its edits made anew, for one that comes from another spelling of this history and brings none."""
-    view = replace(desk.lifted(view), desk_turn=view.desk_turn)
+    view = desk.lifted(view)
     spared = retention.turns(history, view.shown(len(history)), limits, task_ref=view.task_ref)
     patches = _kept_patches(history, view, {turn: spared.get(turn, frozenset()) for turn in view.kept})
-    return desk.put(replace(view, patches={**view.patches, **patches, 0: _opening(history, view, limits)}))
+    view = replace(view, patches={**view.patches, **patches, 0: _opening(history, view, limits)})
+    return desk.laid_out(history, view, view.cut)
 
 
 def _kept(history: History, view: View, spared: Spared, cut: int) -> Spared:

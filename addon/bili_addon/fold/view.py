@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import groupby
 
 from bili_addon.fold.history import History, Json, Kind, Part, Turn, byte_size
-from bili_addon.fold.prompts import Pack
+from bili_addon.fold.prompts import FOLDED_HISTORY, Pack
 from bili_addon.fold.text import well_formed
 from bili_addon.fold.units import Bytes, total
 
@@ -131,7 +131,7 @@ class Section:
     in_result: bool = False  # they came in a tool's output, where they could have been forged
     cut: bool = False  # a part of the message has been folded
     gap: bool = False  # it points to turns that left with no summary
-    on_desk: bool = False  # it is sent with the desk for now
+    on_desk: bool = False  # for now it is sent after a turn that is older than it
 
     @property
     def body(self) -> str:
@@ -256,8 +256,7 @@ class View:
                 elif part.kind is not Kind.THINKING or index >= self.bare:
                     yield part.kind, part.ref, part.content
             for notice in patch.notices:
-                is_the_desk = index == self.desk_turn > 0 and notice.endswith(self.desk[-1])
-                yield "summary" if is_the_desk else "notice", 0, notice
+                yield "summary" if notice.startswith(FOLDED_HISTORY) else "notice", 0, notice
             if index == 0:
                 yield from (("summary", 0, text) for text in [*self.head_texts(), *self.desk_texts()])
 

@@ -70,7 +70,7 @@ def moved_to_head(turn: Turn, spare: frozenset[int], task_ref: int) -> dict[str,
     for each in turn.utterances:
         part = each.part
         if part.kind is Kind.SAID and not each.in_result and not (part.media and part.ref in spare):
-            where = "belongs to a finished task" if part.ref < task_ref else "is in the folded history above"
+            where = "belongs to a finished task" if part.ref < task_ref else "is quoted in the folded history"
             edits[part.key] = f"[Message {label(part.ref)} {where}]"
     return edits
 
