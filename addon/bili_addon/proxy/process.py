@@ -109,7 +109,7 @@ async def _finish_summaries(service: Service, tether: Tether) -> None:
     await finishing
 
 
-async def _unless_signalled(work: Coroutine[Any, Any, None], signalled: asyncio.Event) -> None:
+async def _unless_signalled(work: Coroutine[Any, Any, object], signalled: asyncio.Event) -> None:
     """Run `work` to its end, or until a signal comes."""
     tasks = [asyncio.create_task(work), asyncio.create_task(signalled.wait())]
     done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
