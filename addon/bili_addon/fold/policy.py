@@ -171,7 +171,11 @@ def _squeezed(now: PlanInput, limit: Tokens) -> Plan | None:
 
 def _folded(now: PlanInput, view: View, step: Step, why: str) -> Plan:
     before, after = now.size(now.view), now.size(view)
-    schedule = replace(now.schedule, rent=0, owed=not now.draft, kept_bytes=view.kept_bytes(now.history))
+    # Turns that came while a slow summary was written have been paying rent, on average for half of their calls.
+    waited = range(view.cut, max(now.recent, view.cut))
+    tokens = now.limits.to_tokens(total(view.turn_bytes(now.history, turn) for turn in waited))
+    rent = round(now.limits.prices.read * tokens * len(waited) / 2)
+    schedule = replace(now.schedule, rent=rent, owed=not now.draft, kept_bytes=view.kept_bytes(now.history))
     if now.draft:
         schedule = replace(schedule, asked="", failures=0, standby=False)
     meter = replace(now.meter, summaries=schedule, unbilled_fold=(step.value, before, after))
