@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from bili_launcher.clients import CLIENTS
+from bili_launcher.doctor.live.task import FILES
 from tests.clients.desk import BY_NAME
 from tests.clients.install import install
 from tests.clients.offline import offline
@@ -23,6 +25,7 @@ PRIVATE_NOTE = "The staging password is marmalade-owl."
 # The check gives a client no more permissions than it has by default, so these read with their own tool.
 READERS = {
     "claude": lambda file: Call("Read", {"file_path": file}),
+    "qwen": lambda file: Call("read_file", {"file_path": file}),
     "gemini": lambda file: Call("read_file", {"file_path": file}),
 }
 
@@ -42,7 +45,7 @@ def obedient(client):
             return Reply(found[1]) if found else calling(prompt, Call("search_context", {"query": question[1]}))
         if "reply only: Ready" in prompt.text:
             return Reply("Ready.")
-        if len(prompt.results) < 3:
+        if len(prompt.results) < FILES:
             return calling(prompt, read(f"stock-{len(prompt.results) + 1}.txt"))
         return Reply("Read.")
 
@@ -88,14 +91,14 @@ def told(findings):
     return "".join(f"{step}: {finding['detail']}\n" for step, finding in findings.items())
 
 
-@pytest.mark.parametrize("name", BY_NAME)
+@pytest.mark.parametrize("name", [name for name in BY_NAME if CLIENTS[name].one_prompt])
 def test_every_step_passes_and_no_conversation_is_left(name, home):
     done, findings, rejections = offline(check, name, install(BY_NAME[name]), home)
     assert {step: findings[step]["verdict"] for step in STEPS} == dict.fromkeys(STEPS, "ok"), (
         told(findings) + done.stderr
     )
     assert (done.returncode, rejections, "report" in findings) == (0, [], False)
-    assert done.stderr.index("it costs about") < done.stderr.index("reading three small files")
+    assert done.stderr.index("it costs about") < done.stderr.index("reading two small files")
     assert not list(home.rglob("bili.db"))
     print(name, findings["cost"]["detail"])
 

@@ -1,11 +1,11 @@
-"""The task: three files of made-up part numbers to read, and later a question about one of their lines."""
+"""The task: two files of made-up part numbers to read, and later a question about one of their lines."""
 
 import random
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-FILES, LINES_IN_EACH = 3, 200
+FILES, LINES_IN_EACH = 2, 400  # A fold would keep smaller files in view, as ones that the model may be about to edit.
 ADJECTIVES = ("brass", "steel", "nylon", "copper", "carbon", "rubber", "glass", "zinc", "oak", "ceramic")
 NOUNS = ("hinge", "valve", "washer", "spring", "pulley", "gasket", "bracket", "spindle", "clamp", "bearing")
 
@@ -40,7 +40,7 @@ class Task:
             for crate, serial in serials.items()
         ]
         files = {f"stock-{n + 1}.txt": "".join(lines[n * LINES_IN_EACH :][:LINES_IN_EACH]) for n in range(FILES)}
-        crate = f"crate_{LINES_IN_EACH // 2 + 13:03}"
+        crate = "crate_037"  # near the top, in case the client cuts a long result
         return cls(files, crate, serials[crate])
 
     def write_files(self, folder: Path) -> None:

@@ -107,14 +107,13 @@ class _Trial:
         """Read; order a fold and wait for its summary; fold; ask. It ends early where going on would show nothing."""
         evidence = self.evidence
         task.write_files(Path.cwd())
-        if not self._prompt("reading three small files", task.reading):
+        if not self._prompt("reading two small files", task.reading):
             return
         task.remove_files(Path.cwd())
         self._order_fold()
         if not self._prompt("asking for a summary", task.pause):
             return
         self._await_summary()
-        self._order_fold()
         evidence.asked = self._prompt("folding, and asking about a folded line", task.question)
         evidence.answered = task.answer in evidence.client_output
 
