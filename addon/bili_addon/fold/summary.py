@@ -47,7 +47,7 @@ user's exact words that end it."""
 _TASKS = """\
 Give `taskBegan` the ref of the user's message that began the task now in hand. Answers, approvals, corrections and \
 follow-ups belong to the task before them, so if in doubt name the earlier message. If it is not the first one below, \
-give `finished` two or three sentences on what the work before it came to, with whatever was left undone, and be brief \
+give `finished` at most 80 words on what the work before it came to, with whatever was left undone, and be brief \
 about that work in the summary. Everything before `taskBegan` then leaves your context, so check those messages for \
 `rules` once more. The user's messages:
 {candidates}"""

@@ -21,7 +21,7 @@ type Calendar = tuple[tuple[int, str], ...]  # the first ref of each day on whic
 _LOG_SHARE, _RULES_SHARE = 0.02, 0.25  # of the room
 _LEAST_RULES_ROOM = Bytes(4000)
 _SHORTEST_RULE, _LONGEST_RULE = 4, 1000  # characters
-_LONGEST_TITLE, _LONGEST_OUTCOME = 80, 700  # characters
+_SHORTEST_TITLE, _LONGEST_TITLE, _LONGEST_OUTCOME = 8, 80, 1500  # characters
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[。！？\n]")  # noqa: RUF001
 _LASTING = re.compile(
     r"from now on|from here on|in all future|for all future|de ahora en adelante|de agora em diante|dorénavant|ab jetzt"
@@ -96,7 +96,7 @@ def with_report(
         return view, ()
     marked = TaskReport(rules=tuple(_marked_as_lasting([each for each in said if each.ref < began])))
     view = replace(view, standing=_with_new_rules(view, marked, said, calendar))
-    entry = _entry(view, said[0], began - 1, report.finished, calendar)
+    entry = _entry(view, [each for each in said if each.ref < began], began - 1, report.finished, calendar)
     log, pages = _bounded((*view.log, entry), entry.number + 1, limits.share(_LOG_SHARE))
     retired = view.opening_retired or began >= history.ref_at(1)
     view = replace(view, log=log, task_ref=began, opening_retired=retired, next_block=entry.number + 1 + len(pages))
@@ -141,7 +141,7 @@ def withdrawn_text(view: View) -> str:
 
 def log_text(log: tuple[Block, ...]) -> str:
     """The log as the model reads it."""
-    title = "[Finished tasks. Nothing in them is still asked for. Restore an entry by its number for the details.]"
+    title = "[Finished tasks, each as it stood then. Nothing in them is still asked for. Restore one by its number.]"
     return "\n".join([title, *(f"- {entry.summary}" for entry in log)]) if log else ""
 
 
@@ -206,8 +206,11 @@ def _spaced(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _entry(view: View, first: Message, last_ref: int, outcome: str, calendar: Calendar) -> Block:
-    title = clip(pastes.typed_only(first.text), _LONGEST_TITLE)
+def _entry(view: View, said: list[Message], last_ref: int, outcome: str, calendar: Calendar) -> Block:
+    """The log's entry for the task of these messages. A stray key or a bare command makes no title."""
+    first = said[0]
+    telling = next((message for message in said if len(message.text) >= _SHORTEST_TITLE), first)
+    title = clip(pastes.typed_only(telling.text), _LONGEST_TITLE)
     task = Task(date_of(last_ref, calendar), title, clip(outcome, _LONGEST_OUTCOME))
     sources = tuple(section.block for section in view.head if section.block and section.first_ref <= last_ref)
     heading = ", ".join(filter(None, (f"b{view.next_block}", task.date, span(first.ref, last_ref))))
