@@ -46,7 +46,9 @@ def obedient(client):
         if "reply only: Ready" in prompt.text:
             return Reply("Ready.")
         if len(prompt.results) < FILES:
-            return calling(prompt, read(f"stock-{len(prompt.results) + 1}.txt"))
+            # Qwen Code takes only whole paths.
+            folder = re.search(r"/[\w/-]*bili-check-\w+/project", prompt.text)[0] if client.name == "qwen" else "."
+            return calling(prompt, read(f"{folder}/stock-{len(prompt.results) + 1}.txt"))
         return Reply("Read.")
 
     return model

@@ -10,7 +10,7 @@ ADJECTIVES = ("brass", "steel", "nylon", "copper", "carbon", "rubber", "glass", 
 NOUNS = ("hinge", "valve", "washer", "spring", "pulley", "gasket", "bracket", "spindle", "clamp", "bearing")
 
 COST = (
-    "about 10 model calls and 300K input tokens, most of them read from the cache: at list prices, about $0.30 on a "
+    "about 8 model calls and 200K input tokens, most of them read from the cache: at list prices, about $0.30 on a "
     "model that costs $3 a million input tokens"
 )
 MAX_SPEND = "800K"
