@@ -12,7 +12,7 @@ from tests.mock.models import deaf
 from tests.proxy import Proxy, wait_for
 from tests.reliability.stored import opened
 from tests.reliability.test_accounting import ledger
-from tests.wire.test_dormant_tools import EAGER, with_history
+from tests.wire.test_dormant_tools import with_history
 
 ROOMY = {"window": 10**6}
 CLAUDE_CODE = {"user-agent": "claude-cli/2.1.358 (external, cli)"}
@@ -24,7 +24,8 @@ class Escape(Exception):
 
 @pytest.fixture(scope="module")
 def seasoned_proxy():
-    with Proxy({"compress": EAGER}) as proxy:
+    """It has seen enough calls to make tools dormant, and has a budget, so it never leaves folding to the client."""
+    with Proxy({"compress": {"budget": 60_000}}) as proxy:
         yield with_history(proxy)
 
 
@@ -100,8 +101,8 @@ def test_a_result_that_no_window_would_take_is_no_saving(rig):
 
 
 @pytest.mark.parametrize(("headers", "highest"), [(CLAUDE_CODE, 260_000), ({}, 200_000)], ids=["claude", "unknown"])
-def test_the_client_alone_compacts_where_that_client_would(rig_for, default_proxy, headers, highest):
-    rig = rig_for("anthropic", default_proxy, rules=ROOMY, headers=headers, session=None)
+def test_the_client_alone_compacts_where_that_client_would(rig_for, seasoned_proxy, headers, highest):
+    rig = rig_for("anthropic", seasoned_proxy, rules=ROOMY, headers=headers, session=None)
     rig.lines = 500
     rig.work(28)
     assert highest * 0.8 < max(row["alone_tokens"] for row in rows_of(rig, "turn")) < highest
