@@ -66,6 +66,7 @@ def _in_sequence(row: str, texts: list[re.Pattern[str]]) -> Iterator[tuple[int, 
             spans.append(match.span())
             position = match.end()
         yield from spans
+        position += _CHARACTERS_AROUND_MATCH // 2  # a match as near as that is shown with this one
 
 
 def _excerpts(row: str, spans: list[tuple[int, int]] | None) -> Iterator[str]:

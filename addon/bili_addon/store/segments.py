@@ -19,7 +19,7 @@ from bili_addon.fold.search import terms
 from bili_addon.fold.search.passages import Passage
 from bili_addon.store import term_keys
 
-VERSION = 3  # of the rules that made a segment; those of any other version are ignored, and replaced
+VERSION = 4  # of the rules that made a segment; those of any other version are ignored, and replaced
 FULL = 512 * 1024  # characters of text; a smaller segment is built again when its branch has grown
 
 
@@ -78,10 +78,10 @@ class Builder:
 
     def segment(self, branch: int, first_turn: int, last_turn: int) -> Segment:
         """What has been added, with each distinct token turned into its terms once."""
-        by_term = dict(self._renewals)
+        by_term = defaultdict(list, self._renewals)
         for token, numbers in self._by_token.items():
             for term in terms.of_token(token.decode()):
-                by_term[term] = by_term[term] + numbers if term in by_term else numbers
+                by_term[term] += numbers
         postings: dict[int, list[int]] = defaultdict(list)
         for term, numbers in by_term.items():
             postings[term_keys.key(term)] += numbers

@@ -18,6 +18,7 @@ WORD = re.compile(f"[^\\W{UNSPACED}]+")
 
 _LONGEST_TERM = 48  # characters; a longer one is cut, and still found by its start
 _LONGEST_IDENTIFIER = 100  # anything longer is encoded data, whose capitals mean nothing
+_SHORTEST_ENCODED, _PART_LENGTH = 20, 4.5  # so is a word of this length with digits, if its parts average less
 _PART_BOUNDARY = re.compile(r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _AFTER_ESCAPE = re.compile(r"\\[nt](\w+)")
@@ -57,7 +58,9 @@ def parts(word: str) -> list[str]:
     is_plain = "_" not in word and (word.islower() or word.isdigit())
     if is_plain or len(word) > _LONGEST_IDENTIFIER:
         return [word]
-    return [part for part in _PART_BOUNDARY.split(word) if part]
+    pieces = [piece for piece in _PART_BOUNDARY.split(word) if piece]
+    is_encoded = word.isalnum() and not word.isalpha() and _SHORTEST_ENCODED <= len(word) < _PART_LENGTH * len(pieces)
+    return [word] if is_encoded else pieces
 
 
 def pairs(run: str) -> list[str]:
