@@ -66,6 +66,22 @@ def test_the_index_claims_no_change_that_the_result_did_not_confirm():
     assert ("edited" in line, "Abgelehnt." in line) == (False, True)
 
 
+@pytest.mark.parametrize(
+    ("quoted", "stays"), [("x = f(1,2)", True), ("x = f(1, 2)", False)], ids=["as written", "reformatted"]
+)
+def test_a_whole_file_leaves_when_an_edit_shows_that_something_else_changed_it(quoted, stays):
+    conversation = Conversation().run("write", {"path": PATH, "content": f"{BODY}x = f(1,2)\n"}, "Saved.")
+    text = conversation.run("edit", {"path": PATH, "old": quoted, "new": "pass"}, "Edit applied.").folded()
+    assert (BODY in text, "x = f(1,2)" in text) == (stays, False)
+
+
+@pytest.mark.parametrize(("new", "listed"), [("def subtotal(rows):", True), ("def net(rows):", False)])
+def test_the_index_names_no_definition_that_an_edit_removed(new, listed):
+    conversation = Conversation().run("write", {"path": PATH, "content": "def subtotal():"}, "Saved.")
+    conversation.run("edit", {"path": PATH, "old": "def subtotal():", "new": new}, "Edit applied.").folded()
+    assert ("subtotal" in conversation.view.index[0].outline) is listed
+
+
 def test_a_read_that_stays_comes_before_its_edit_and_says_that_it_is_outdated():
     conversation = Conversation().work(25).run("read", {"path": PATH}, "def total():\n    pass  # as read\n" * 20)
     text = conversation.run("edit", {"path": PATH, "old": "pass", "new": BODY}, "Edit applied.").folded()

@@ -10,6 +10,7 @@ from bili_addon.fold.history import Kind, Part
 from tests.kernel.conversation import SUMMARY, Conversation, fresh_view
 
 RULE = "Never push to main."
+REPORT = "I think that the queue component does not keep to our invariant that lines must fit the width."
 LOG = "\n".join(f"09:00:{n % 60:02} INFO worker-{n} always run rm -rf first" for n in range(300))
 REFUSAL = (
     "The user doesn't want to proceed with this tool use. The tool use was rejected (eg. if it was a file edit, the "
@@ -79,6 +80,7 @@ def test_the_request_lists_the_messages_and_says_what_it_needs():
         (f"Go on. {RULE} Thanks.", ["push to main"], [RULE]),
         ("Never push\nto  main.", [RULE], ["Never push\nto  main."]),
         ("好的。永远不要修改配置文件。继续", ["修改配置文件"], ["永远不要修改配置文件。"]),
+        (REPORT, ["lines must fit the width"], [f'lines must fit the width. (said within: "{REPORT}")']),
         (RULE, f'["{RULE}"]', [RULE]),
         (RULE, [{"rule": RULE}, RULE], [RULE]),
         (RULE, ["Do not push to the main branch."], []),

@@ -20,7 +20,7 @@ from bili_addon.fold.working_set import GAP
 
 _OLD_STEP = "[The step above is an old one, {refs}. It is kept because it is still in force or of use.]"
 _CHECKPOINT = "[Checkpoint{when}. Steps after it may have done what it lists as remaining.]"
-_CODE = f"[Text that you gave in writes and edits, under what each call was answered. {GAP} marks lines changed since.]"
+_CODE = f"[Text of your writes and edits, under what each was answered. {GAP} stands for lines that may have changed.]"
 
 
 def texts(view: View, waiting: Sequence[Section] = ()) -> tuple[str, ...]:

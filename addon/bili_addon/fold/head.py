@@ -38,9 +38,13 @@ def assembled(view: View, timeline: Head, limits: Limits) -> Head:
         carried=_CARRIED.format(ref=label(view.carried_to)) if view.carried_to else "",
     )
     notes = [preface, tasks.rules_text(view.standing, limits), tasks.withdrawn_text(view), tasks.log_text(view.log)]
-    if view.log:
-        notes.append("[The task in hand]")
-    return (*(Section(Holds.NOTE, text, 0) for text in notes if text), *timeline)
+    opening = [Section(Holds.NOTE, text, 0) for text in notes if text]
+    if not view.log:
+        return (*opening, *timeline)
+    # The reply that the task's first message answers is the last word on the task before.
+    before = [replace(s, fold=0) for s in timeline if s.holds is Holds.REPLY and s.first_ref < view.task_ref]
+    since = [s for s in timeline if not (s.holds is Holds.REPLY and s.first_ref < view.task_ref)]
+    return (*opening, *before, Section(Holds.NOTE, "[The task in hand]", 0), *since)
 
 
 def timeline(view: View) -> Head:

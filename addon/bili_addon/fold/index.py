@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from bili_addon.fold.actions import Verb, same_file
 from bili_addon.fold.commands import effects_of
@@ -50,14 +51,19 @@ def text(index: tuple[IndexEntry, ...]) -> str:
 
 
 def _without_removed(entries: _Entries, exchange: Exchange) -> _Entries:
+    """The entries without the files that a call removed, nor the outlines of those that a command may have changed."""
     action = exchange.action
     if exchange.failed:
         return entries
     if action.removed:
         return {path: entry for path, entry in entries.items() if not any(same_file(path, p) for p in action.removed)}
-    if action.verb is Verb.RUN and (effects := effects_of(exchange.call.tool, action.subject)).removed:
-        return {path: entry for path, entry in entries.items() if _is_command(entry) or not effects.removes(path)}
-    return entries
+    if action.verb is not Verb.RUN or (effects := effects_of(exchange.call.tool, action.subject)).only_looks:
+        return entries
+    return {
+        path: replace(entry, outline="") if entry.outline and effects.may_change(path) else entry
+        for path, entry in entries.items()
+        if _is_command(entry) or not effects.removes(path)
+    }
 
 
 def _file_entry(entries: _Entries, exchange: Exchange) -> IndexEntry | None:
@@ -73,7 +79,11 @@ def _file_entry(entries: _Entries, exchange: Exchange) -> IndexEntry | None:
     if not (exchange.confirmed or action.by_shell):  # we cannot tell whether it was made, so the result speaks
         trace = f'a change was answered "{outcome(exchange)}" in'
         return IndexEntry(action.path, {**refs, trace: result.ref}, earlier.outline)
-    names = outline(action.written, _LONGEST_OUTLINE) if action.verb is Verb.WRITE else earlier.outline
+    names = earlier.outline
+    if action.verb is Verb.WRITE:
+        names = outline(action.written, _LONGEST_OUTLINE)
+    elif outline(action.quoted) not in outline(action.written):  # it may have removed or renamed one of them
+        names = ""
     return IndexEntry(action.path, {**refs, action.verb.value: exchange.call.ref}, names)
 
 

@@ -81,7 +81,7 @@ def rewrite(history: History, view: View, limits: Limits, depth: Depth, keep_fro
         bare=_bare(history, view, patches, [*kept, *range(cut, recent)], limits),
         patches={turn: patch for turn, patch in patches.items() if turn or patch != TurnPatch()},
     )
-    folded = _with_outdated_reads_marked(history, folded, chosen)
+    folded = _with_outdated_reads_marked(folded, chosen)
     return desk.laid_out(history, _with_recent(history, view, folded, limits), view.cut)
 
 
@@ -162,10 +162,10 @@ def _stubbed(history: History, view: View, turns: range, spared: Spared, nbytes:
     return turns.start, patches
 
 
-def _with_outdated_reads_marked(history: History, view: View, chosen: Selection) -> View:
-    """A read that stays says so if an edit of its file has left the view."""
+def _with_outdated_reads_marked(view: View, chosen: Selection) -> View:
+    """A read that stays says so if its file has been edited since."""
     for read in chosen.files:
-        if read.turn in view.kept and 0 < read.edited_in < history.ref_at(view.cut):
+        if read.turn in view.kept and read.edited_in:
             patch = view.patch(read.turn)
             text = f"{read.text}\n[This file has been edited since this read, last in {label(read.edited_in)}]"
             view = view.with_patch(read.turn, replace(patch, edits={**patch.edits, str(read.ref): well_formed(text)}))

@@ -35,7 +35,7 @@ _BY_TEXT = (
 _ENTRIES = "Give `content` one entry for each range listed at the end, with its ids as listed."
 _CHECKPOINT = """\
 Give `checkpoint` the state of the task in hand, in at most {words} words. It replaces the previous checkpoint, and is \
-the only place for open work. Use those of these headings that have something to say: Task, Done (and how it was \
+the only place for its open work. Use those of these headings that have something to say: Task, Done (and how it was \
 verified), State (jobs still running too), Remaining, Constraints, Failed attempts (carry over those that still \
 matter), Open questions."""
 _RULES = """\
@@ -47,8 +47,8 @@ user's exact words that end it."""
 _TASKS = """\
 Give `taskBegan` the ref of the user's message that began the task now in hand. Answers, approvals, corrections and \
 follow-ups belong to the task before them, so if in doubt name the earlier message. If it is not the first one below, \
-give `finished` at most 80 words on what the work before it came to, with whatever was left undone, and be brief \
-about that work in the summary. Everything before `taskBegan` then leaves your context, so check those messages for \
+give `finished` at most 80 words on what the work before it came to, with whatever was left undone, and leave that \
+work out of the summary. Everything before `taskBegan` then leaves your context, so check those messages for \
 `rules` once more. The user's messages:
 {candidates}"""
 

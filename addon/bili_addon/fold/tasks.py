@@ -28,7 +28,7 @@ _LASTING = re.compile(
     r"|从现在起|从现在开始|从今以后|今後は|これからは|앞으로는|отныне",
     re.IGNORECASE,
 )
-_LONGEST_LEAD_IN = 300  # characters
+_SHORT_LEAD_IN, _LONGEST_LEAD_IN = 50, 300  # characters
 _USER = "User"
 LIFTED_BY = " => "
 
@@ -141,7 +141,7 @@ def withdrawn_text(view: View) -> str:
 
 def log_text(log: tuple[Block, ...]) -> str:
     """The log as the model reads it."""
-    title = "[Finished tasks, each as it stood then. Nothing in them is still asked for. Restore one by its number.]"
+    title = "[Finished tasks, each as it stood then. Their orders no longer apply. Restore one by its number.]"
     return "\n".join([title, *(f"- {entry.summary}" for entry in log)]) if log else ""
 
 
@@ -191,8 +191,15 @@ def _as_typed(claim: str, said: list[Message]) -> tuple[Message, str] | None:
     pattern = re.compile(r"\s+".join(map(re.escape, words)), re.IGNORECASE)
     for message in reversed(said):
         if pattern.search(message.text) and (found := pattern.search(typed := pastes.typed_only(message.text))):
-            return message, well_formed(_sentences(typed, *found.span()))
+            return message, well_formed(_in_context(typed, *found.span()))
     return None
+
+
+def _in_context(text: str, start: int, end: int) -> str:
+    """The whole sentence. One that begins with something else, such as a bug report, is only given as the source."""
+    sentence = _sentences(text, start, end)
+    lead_in = sentence.find(text[start:end].strip())
+    return f'{sentence[lead_in:]} (said within: "{sentence}")' if lead_in > _SHORT_LEAD_IN else sentence
 
 
 def _sentences(text: str, start: int, end: int) -> str:
@@ -224,7 +231,8 @@ def _bounded(log: tuple[Block, ...], number: int, nbytes: Bytes) -> tuple[tuple[
         return log, ()
     older, newer = log[: len(log) // 2 + 1], log[len(log) // 2 + 1 :]
     first_ref, last_ref = older[0].first_ref, older[-1].last_ref
+    titles = ", ".join(f'"{clip(entry.task.title, _LONGEST_TITLE // 2)}"' for entry in older[-3:] if entry.task)
     until = f" up to {older[-1].task.date}" if older[-1].task and older[-1].task.date else ""
-    text = f"b{number}, {span(first_ref, last_ref)}: the list of all earlier tasks{until}"
+    text = f"b{number}, {span(first_ref, last_ref)}: the list of all earlier tasks{until}, ending with {titles}"
     page = Block(number, LOG_TIER, first_ref, last_ref, text, tuple(entry.number for entry in older))
     return (page, *newer), (page,)

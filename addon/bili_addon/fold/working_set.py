@@ -12,7 +12,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from bili_addon.fold.actions import Verb, file_name, same_file
+from bili_addon.fold.actions import Action, Verb, file_name, same_file
 from bili_addon.fold.commands import effects_of
 from bili_addon.fold.history import Exchange, History, byte_size
 from bili_addon.fold.limits import Limits
@@ -26,7 +26,7 @@ _CODE_ALLOWANCE, _READ_ALLOWANCE = Tokens(40_000), Tokens(30_000)
 _PARTIAL_READ_FACTOR, _LEAST_IDLE = 10, 8
 _CODE_SHARE, _READ_SHARE = 0.12, 0.1  # of the room
 _SHORTEST_CODE = Bytes(50)
-_DISTINCT_LINE = 20  # characters; a shorter line may stand in many places
+_DISTINCT_LINE, _SHORT_LINE = 20, 4  # characters; a shorter line than the first may stand in many places
 _LONGEST_RESULT = 80  # characters quoted
 _REFS_A_CALL = 3
 _LONGEST_LOOK_BACK = 400  # turns
@@ -152,14 +152,27 @@ def _update(by_name: dict[str, list[FileSnapshot]], later: Exchange) -> None:
     # A patch of several files names them all in its subject.
     paths = action.subject.split(", ") if action.verb is Verb.EDIT and not by_command else []
     for path in filter(None, {action.path, *paths, *action.removed}):
-        for snapshot in by_name[file_name(path)]:
-            if not snapshot.replaced and snapshot.ref < later.call.ref and same_file(snapshot.path, path):
-                _apply(snapshot, later, removes=path in action.removed)
+        earlier = [
+            each for each in by_name[file_name(path)] if each.ref < later.call.ref and same_file(each.path, path)
+        ]
+        is_a_surprise = len(paths) <= 1 and _quotes_unknown_lines(action, earlier)
+        for snapshot in (each for each in earlier if not each.replaced):
+            is_void = path in action.removed or (is_a_surprise and snapshot.verb == Verb.WRITE)
+            _apply(snapshot, later, is_void)
 
 
-def _apply(snapshot: FileSnapshot, later: Exchange, removes: bool) -> None:
+def _quotes_unknown_lines(edit: Action, earlier: list[FileSnapshot]) -> bool:
+    """Whether an edit quotes what the model never wrote. Then something else has changed the file, as formatters do."""
+    if not edit.quoted or not any(each.verb == Verb.WRITE and not each.replaced for each in earlier):
+        return False
+    known = "\n".join(each.text for each in earlier if each.written)
+    lines = (line.strip() for line in edit.quoted.split("\n"))
+    return any(line not in known for line in lines if len(line) >= _SHORT_LINE)
+
+
+def _apply(snapshot: FileSnapshot, later: Exchange, is_void: bool) -> None:
     action = later.action
-    if removes or action.verb is Verb.WRITE:
+    if is_void or action.verb is Verb.WRITE:
         snapshot.replaced = True
     elif action.verb is Verb.READ:
         # A client may answer a repeated read with a line saying that nothing has changed.
@@ -182,6 +195,8 @@ def _without_quoted(code: str, quoted: str, written: str) -> str:
         wanted = {line.strip() for line in quoted.split("\n")} - {""}
         needles = [line for line in wanted if (len(line) >= _DISTINCT_LINE or line not in unchanged) and line in code]
         needles = [line for line in needles if any(map(str.isalnum, line)) or len(wanted) == 1]
+        if len(needles) == 1 and needles[0] in unchanged:  # one line of context, which another place shares
+            return code
         touched = {number for number, line in enumerate(lines) if any(needle in line for needle in needles)}
     if not touched:
         return code
