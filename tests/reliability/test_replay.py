@@ -63,7 +63,7 @@ def test_a_busy_conversation_pushes_no_idle_one_out_of_memory(rig_for):
     assert idle.prompts[-1].extends(idle.prompts[-2])
 
 
-@pytest.key.parametrize("protocol", ["chat", "gemini"])
+@pytest.mark.parametrize("protocol", ["chat", "gemini"])
 def test_two_replies_that_no_call_id_tells_apart_keep_their_own_hidden_rounds(rig_for, protocol):
     rig = rig_for(protocol, rules={"unique_ids": False})
     rig.step()
