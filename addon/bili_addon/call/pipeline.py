@@ -129,7 +129,8 @@ class Pipeline:
         self._spending.check_priced(wire, model)
         context = await self._resolver.resolve(call, request, model)
         context = await with_memory(replace(context, memory_scope=self._config.memory.scope), self._store)
-        if context.role is Role.TURN:
+        is_a_chat = context.role is Role.STANDALONE and len(request.history) > 1  # it will come again, longer
+        if context.role is Role.TURN or is_a_chat:
             self._reader.remember(request)
         return self._billing.opened(CallState.first(context, model))
 

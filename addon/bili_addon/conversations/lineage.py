@@ -19,6 +19,7 @@ from bili_addon.store.workers import MOST_OWED, Store
 from bili_addon.wire.fingerprint import ReplyFingerprint, has_unique_id
 from bili_addon.wire.transcript import Transcript
 
+_WORTH_NOTING, _MOST_STRANGERS = 50, 16  # turns; histories
 _MOST_PASSED = 64
 _TURNS_COMPARED_AT_ONCE = 100
 
@@ -29,6 +30,8 @@ class Lineage:
         self._capacity = capacity
         self._recent: OrderedDict[bytes, dict[StateKey, State]] = OrderedDict()
         self._passed: OrderedDict[bytes, None] = OrderedDict()  # those of `_recent` that have been continued
+        # Long histories that continued no state, such as chats that we leave alone. No search need go further back.
+        self._strangers: tuple[tuple[bytes, str | None], ...] = ()
 
     async def find(self, history: Transcript, named: str | None) -> State | None:
         """The state after the newest reply in the history that we know. It may be another session's, at a fork."""
@@ -78,6 +81,10 @@ class Lineage:
                 state, may_be_fork = states.load(db, stored[key]), False  # comparing reads every turn, so only once
                 if state and retells(db, history, state, results=True):
                     return _continued(history, state)
+            if (outline, named) in self._strangers:
+                break
+        if db and len(history) > _WORTH_NOTING:
+            self._strangers = (*self._strangers[-_MOST_STRANGERS:], (history.spans[-2].outline, named))
         return None
 
 
