@@ -47,7 +47,8 @@ def _ask(db, dialogue, apart):
     for question in dialogue["qa"]:
         evidence = set(re.findall(r"D\d+:\d+", " ".join(question["evidence"]))) & set(messages.values())
         if evidence:
-            answer = answer_for(find(asker.library(), question["question"], HITS), ANSWER_BYTES, asker.provider)
+            found = find(asker.library(), question["question"], HITS)
+            answer = answer_for(found, ANSWER_BYTES, asker.provider, "decompress")
             first = [messages.get(ref, "") for ref in _LISTED_REF.findall(answer)][:_FIRST]
             yield {
                 "category": question["category"],

@@ -8,6 +8,7 @@ from datetime import datetime
 
 import pytest
 
+from bili_addon.fold import recall
 from bili_addon.fold.arguments import Refused
 from bili_addon.fold.restore import restore
 from bili_addon.fold.search import find, fitted, listed, periods
@@ -110,6 +111,14 @@ def test_a_results_path_or_command_counts_as_part_of_it(talk, settle):
     settle()
     assert hits(talk, "billing.toml timeout")[0].ref == wanted
     assert wanted in [hit.ref for hit in hits(talk, "conf/billing.toml")]
+
+
+def test_unasked_recall_takes_only_whole_names(talk):
+    talk.add(*ran("bash", "toolOutputExpanded = true\nretry_limit_ms = 3", command="look"))
+    _, ref = talk.add(*ran("bash", "self.retry_limit = 4\n数据库连接超时了", command="look"))
+    found, notice = recall.notice(talk.library(), ["tooloutput", "retry_limit", "连接超时"], range(99))
+    assert found == ["retry_limit", "连接超时"]
+    assert f"retry_limit: {ref} (result, line 1)\n" in notice
 
 
 def test_a_summarys_answer_is_not_clipped_away(talk, settle):

@@ -18,7 +18,7 @@ from bili_addon.fold.view import View
 _CANDIDATE = re.compile(r"`([^`\n]{6,80})`|[「“]([^」”\n]{4,40})[」”]|([A-Za-z_][A-Za-z0-9_./-]{4,120}[A-Za-z0-9])")
 _DISTINCTIVE = re.compile(r"[a-z0-9]_[a-z]|[A-Z0-9]_[A-Z]|[a-z][A-Z]|[A-Za-z]-?\d\d|\w\w\.[a-z]{1,4}$|/.*/")
 _LONGEST_MESSAGE = 2000  # a longer one is a paste, full of names that nobody is asking about
-_MOST_NAMES, _MOST_SEARCHES, _PLACES_A_NAME = 3, 9, 3
+_MOST_NAMES, _MOST_SEARCHES, _MOST_HITS, _PLACES_A_NAME = 3, 9, 30, 3
 
 
 def names(history: History, view: View, recalled: Iterable[str]) -> list[str]:
@@ -38,8 +38,8 @@ def names(history: History, view: View, recalled: Iterable[str]) -> list[str]:
     return [name for name in dict.fromkeys(map(str.lower, found)) if name not in visible and name not in recalled]
 
 
-def notice(archive: Archive, wanted: list[str], refs: range) -> tuple[list[str], str]:
-    """The names that were found within these refs, and a notice that says where."""
+def notice(archive: Archive, wanted: list[str], refs: range, tool: str = "decompress") -> tuple[list[str], str]:
+    """The names that were found within these refs, and a notice that says where. `tool` restores a ref."""
 
     def is_within(located: Located) -> bool:
         document = located.passage.document
@@ -48,11 +48,14 @@ def notice(archive: Archive, wanted: list[str], refs: range) -> tuple[list[str],
     own, places = archive.alone(), {}
     for name in wanted[:_MOST_SEARCHES]:
         phrase = '"{}"'.format(name.replace('"', " "))
-        if hits := find(own, phrase, _PLACES_A_NAME, wanted=is_within).hits:
-            places[name] = ", ".join(map(_place, hits))
+        hits = find(own, phrase, _MOST_HITS, wanted=is_within).hits
+        # Search also gives longer names that hold this one, which the user did not mean.
+        whole = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)", re.ASCII)
+        if hits := [hit for hit in hits if whole.search(f"{hit.text}\n{hit.origin}".lower())]:
+            places[name] = ", ".join(map(_place, hits[:_PLACES_A_NAME]))
         if len(places) == _MOST_NAMES:
             break
-    title = f"{FROM_US} Folded history has what the message above names. To read it, call decompress with a ref.]"
+    title = f"{FROM_US} Folded history has what the message above names. To read it, call {tool} with a ref.]"
     return list(places), "\n".join([title, *(f"{name}: {where}" for name, where in places.items())])
 
 

@@ -22,7 +22,7 @@ from bili_addon.fold.search.listing import day_and_time
 from bili_addon.paths import project_of
 from bili_addon.store import indexing, lookup, turns, upgrading
 from bili_addon.store.codec import storable
-from bili_addon.store.conversations import folders_of as folders_of
+from bili_addon.store.conversations import folders_of
 from bili_addon.store.database import StoreError
 from bili_addon.store.lookup import Shelf
 from bili_addon.store.originals import Originals

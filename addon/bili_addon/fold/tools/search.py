@@ -15,12 +15,12 @@ _MOST_HITS = 100
 _PASTE = 1000  # characters; a longer message may hold what the model is looking for
 
 
-def answer_for(found: Found, nbytes: int, provider: str, most: float = math.inf) -> str:
+def answer_for(found: Found, nbytes: int, provider: str, restore_tool: str, most: float = math.inf) -> str:
     """The hits that fit in about `nbytes`, the present conversation's first, and a word on what is left out."""
     hits = fitted(found.hits, nbytes, most)
     sections = [listed([hit for hit in hits if not hit.prefix])]
     if others := [hit for hit in hits if hit.prefix]:
-        sections += [earlier.heading(provider, "decompress takes these refs whole"), listed(others)]
+        sections += [earlier.heading(provider, f"{restore_tool} takes these refs whole"), listed(others)]
     if found.more or len(hits) < len(found.hits):
         sections.append("[More lines match. Add words to narrow the search.]")
     if found.incomplete:
@@ -45,7 +45,7 @@ def _run(arguments: Json, given: ToolInput) -> ToolOutput:
         return ToolOutput("No line of that period matches, but some of other times do. Widen `when`, or leave it out.")
     room = given.limits.to_bytes(Tokens(given.free_tokens))
     nbytes = min(ANSWER_BYTES * max(limit, HITS) // HITS, room)
-    return ToolOutput(answer_for(found, nbytes, given.archive.provider, room))
+    return ToolOutput(answer_for(found, nbytes, given.archive.provider, given.view.tool_name("decompress"), room))
 
 
 _DESCRIPTION = "Search all earlier messages and tool output. when: 3 days ago, 2026-05."
