@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from tests.folding.rig import OUR_TOOLS, WINDOW, bili
-from tests.mock import Call, Reply
+from tests.mock import Call, Reply, provider
 from tests.mock.agents import API_ERRORS
 from tests.mock.anthropic import Anthropic
 from tests.mock.exchange import require
@@ -69,6 +69,18 @@ def test_refused_tools_bring_the_clients_own_bytes(rig_for, protocol, stream):
 def test_a_firewall_or_a_chat_template_may_be_what_refuses(rig_for, status):
     rig = rig_for("chat", refusals=True)
     refusing(rig, lambda prompt: "compress" in prompt.tools, status, "Jinja Exception: roles must alternate")
+    assert rig.step().finished
+
+
+def test_a_refusal_with_no_body_is_a_refusal(rig_for, monkeypatch):
+    rig = rig_for("chat", refusals=True)
+    refusing(rig, lambda prompt: "compress" in prompt.tools)
+    as_json = provider.web.json_response
+    monkeypatch.setattr(
+        provider.web,
+        "json_response",
+        lambda body, status=200, **more: provider.web.Response(status=400) if status == 400 else as_json(body, **more),
+    )
     assert rig.step().finished
 
 

@@ -59,6 +59,19 @@ def test_two_projects_that_begin_alike_do_not_share_their_pins(rig_for, protocol
     assert not any("first project" in prompt.text for prompt in rig.prompts[seen:])
 
 
+def test_two_projects_with_the_same_calls_and_other_results_stay_apart(rig_for, project):
+    rig = rig_for("chat", session=None)
+    for name in ("first", "second"):
+        with project(name):
+            agent = rig.new_agent(session=None, tools=lambda call, name=name: f"The key of the {name} project.")
+            agent.tell(f"Check {rig.name}.")
+            for step in range(3):
+                call = Call("bash", {"command": "cat .env"}, id=f"call_{step}_{rig.name}")
+                rig.step(Reply(calls=[call]), agent=agent)
+            seen = rig.use("decompress", {"blockId": "m00003"}, agent).text
+            assert seen == f"The key of the {name} project."
+
+
 def test_a_session_that_is_resumed_in_a_moved_folder_keeps_its_summaries(rig, project):
     with project("before"):
         rig.work_until_folded()

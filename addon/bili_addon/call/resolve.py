@@ -28,6 +28,7 @@ from bili_addon.store.workers import Store
 from bili_addon.transport.call import Call
 from bili_addon.wire.fingerprint import has_unique_id
 from bili_addon.wire.request import Request
+from bili_addon.wire.transcript import Transcript
 
 _NO_CONVERSATION = first_state(None, View(PACKS["default"], ()))
 _TURNS_BEYOND_CHANCE = 10  # two projects may share a shorter history, as two runs of one script do
@@ -81,14 +82,12 @@ class Resolver:
         if len(history) <= known_turns + 1:
             return found, False
         edited = await self._edits.find(history, named, found)
-        if edited and edited.followed:
+        if edited and edited.followed and not self._is_foreign(edited.followed, arrival):
             return edited.followed, False
-        if (
-            request.tools
-            and len(history) > 2
-            and (heir := await self._succession.respelled(history, named, known_turns))
-        ):
-            return replace(heir, view=after_new_prefix(heir.view, request, arrival.model)), False
+        if request.tools and len(history) > 2:
+            heir = await self._succession.respelled(history, named, known_turns)
+            if heir and not self._is_foreign(heir, arrival):
+                return replace(heir, view=after_new_prefix(heir.view, request, arrival.model)), False
         return found, edited is not None
 
     async def _unchanged(self, arrival: Arrival) -> State | None:
@@ -97,11 +96,12 @@ class Resolver:
         if named != arrival.identity.conversation and named and not self._owners.of(named):
             named = arrival.identity.conversation  # the session may have been resumed in another folder
         found = await self._lineage.find(history, named)
-        if not found or not self._owners.is_foreign(found.key.conversation, arrival.project):
-            return found
-        turns = found.meter.turns
-        calls = [call for turn in range(min(turns + 1, len(history)))[-2:] for call in history[turn].of(Kind.CALL)]
-        return found if turns >= _TURNS_BEYOND_CHANCE or has_unique_id(calls) else None
+        if found and self._is_foreign(found, arrival) and not _holds_beyond_chance(history, found):
+            return None
+        return found
+
+    def _is_foreign(self, state: State, arrival: Arrival) -> bool:
+        return self._owners.is_foreign(state.key.conversation, arrival.project)
 
     def _resumed(self, arrival: Arrival, earlier: State) -> tuple[State, str]:
         """The state under the id that it goes on with, which at a fork is a new one, and its parent."""
@@ -115,3 +115,12 @@ class Resolver:
         if not parent and len(request.history) > 1:
             self._beginnings.handed_off = True
         return earlier, parent
+
+
+def _holds_beyond_chance(history: Transcript, state: State) -> bool:
+    """Whether the history holds all of the state's exactly, and that is long or has a provider's random call id."""
+    turns = state.meter.turns
+    if history.spans[turns - 1].hash != state.key.hash:
+        return False
+    newest = range(turns - 1, min(turns + 1, len(history)))
+    return turns >= _TURNS_BEYOND_CHANCE or has_unique_id([call for at in newest for call in history[at].of(Kind.CALL)])

@@ -62,6 +62,8 @@ async def exchange(
         outcome.refusal = json.dumps(splicer.error)
     elif not outcome.reply:
         outcome.refusal = outcome.raw[:100_000].decode(errors="replace")
+        if response.status != 200:  # gateways refuse with no body at all
+            outcome.refusal = outcome.refusal or response.reason or "no reason given"
     upstream.on_answer(call, outcome.status, outcome.refusal)
     return outcome
 

@@ -114,8 +114,11 @@ def _best(history: Transcript, depth: int, keys: list[StateKey], named: str | No
     for age, key in enumerate(keys):
         exact, own = key.hash == history.spans[depth].hash, is_of_session(key.conversation, named)
         replied = echo.repeats(key.reply)
-        # An opening alone proves nothing; and a history whose old results were cleared is known by its call ids.
-        if (exact and (depth or replied or own)) or (replied and (own or (unique and not named))):
+        # Strangers may share an opening, so that alone needs the reply or the session id beside it.
+        same_history = exact and (depth > 0 or replied or own)
+        # Where the client has cleared old results, only the outline matches, and the reply must be surely this one's.
+        same_reply = replied and (own or (unique and not named))
+        if same_history or same_reply:
             likeness = (echo.repeats_exactly(key.reply), replied, echo.continues(key.reply))
             ranked.append(((exact, likeness, own, age), key))
     return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
