@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from bili_addon.fold import summary
+from bili_addon.fold import policy, summary
 from bili_addon.fold.history import Kind, Part, label
 from bili_addon.fold.limits import Prices
 from bili_addon.fold.policy import Step
-from tests.kernel.conversation import STATIC, SUMMARY, Conversation
+from tests.kernel.conversation import STATIC, SUMMARY, Conversation, answer_to
 
 
 def test_the_summary_is_asked_for_when_the_rent_reaches_the_price_and_the_reason_says_so():
@@ -85,6 +85,15 @@ def test_stubs_get_their_summary_even_if_the_first_request_was_never_made():
     conversation = Conversation().work(20).work(1, ordered=True)
     conversation.meter = replace(conversation.meter, summaries=replace(conversation.meter.summaries, asked=""))
     assert [fold.step for fold in conversation.work(8).folds] == [Step.STUB, Step.SUMMARY]
+
+
+def test_after_an_overflow_a_finished_summary_is_used_rather_than_stubs():
+    conversation = Conversation(prices=Prices(read=0.001)).work(60)
+    draft = answer_to(summary.offer(conversation, conversation.view, 55, conversation.limits))
+    given = policy.PlanInput(conversation, conversation.view, conversation.meter, conversation.limits, draft=draft)
+    plan = policy.fit(given, 30_000)
+    assert (plan.fold.blocks, plan.view.cut) == (draft.blocks, 55)
+    assert policy.fit(replace(given, view=replace(given.view, next_block=7)), 30_000).fold.blocks == ()
 
 
 def test_the_context_stays_below_a_price_step():

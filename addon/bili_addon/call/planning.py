@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
-from bili_addon.call.context import CallState
+from bili_addon.call.context import CallState, Role
 from bili_addon.conversations.summary_jobs import SummaryJobs
 from bili_addon.fold import policy, tasks
 from bili_addon.fold.history import Part
@@ -14,6 +14,7 @@ from bili_addon.fold.policy import Plan, PlanInput
 from bili_addon.fold.units import Bytes
 from bili_addon.fold.view import View
 from bili_addon.models import tokenizer
+from bili_addon.models.names import GPT_BYTES_PER_TOKEN
 from bili_addon.store import conversations, rules
 from bili_addon.store.database import StoreError
 from bili_addon.store.workers import Store
@@ -21,7 +22,6 @@ from bili_addon.store.workers import Store
 _MOST_TURNS_ON_THE_LOOP = 200  # planning over more runs in a thread, so that other streams go on
 _LONG_UNREPORTED_BYTES = 200_000
 _SAMPLE_TURNS, _SAMPLE_CHARACTERS = 200, 4000
-_GPT_BYTES_PER_TOKEN = 3.3
 
 
 async def plan(state: CallState, store: Store, jobs: SummaryJobs, patience_seconds: float) -> Plan:
@@ -33,7 +33,7 @@ async def plan(state: CallState, store: Store, jobs: SummaryJobs, patience_secon
     if resumes_a_reply or not store.healthy:
         return Plan(state.view, state.meter)
     if not context.adds_a_turn:
-        return policy.fit(state.plan_input())
+        return fit(state, jobs)
     ordered, view = False, _with_tool_names(state)
     with suppress(StoreError):
         ordered = store.peek(lambda db: conversations.fold_is_ordered(db, context.conversation))
@@ -49,9 +49,13 @@ async def plan(state: CallState, store: Store, jobs: SummaryJobs, patience_secon
     if chosen.wait:
         await jobs.wait(given.schedule.asked, patience_seconds)
         chosen = await _decide(given, jobs)
-    if ordered:
-        store.write_later(lambda db: conversations.order_fold(db, context.conversation, False))
-    return chosen
+    return replace(chosen, ordered=True) if ordered else chosen
+
+
+def fit(state: CallState, jobs: SummaryJobs, limit: int | None = None) -> Plan:
+    """The plan that only makes the request fit. A side request leaves a finished summary to its conversation."""
+    draft = jobs.draft(state.meter.summaries.asked) if state.context.role is Role.TURN else None
+    return policy.fit(replace(state.plan_input(), draft=draft), limit)
 
 
 def _with_tool_names(state: CallState) -> View:
@@ -89,7 +93,7 @@ async def calibrated(state: CallState) -> CallState:
     tokens = await asyncio.to_thread(tokenizer.count, "\n".join(part.text for part in sample))
     if not tokens:
         return state
-    density = sum(part.nbytes for part in sample) / tokens / _GPT_BYTES_PER_TOKEN
+    density = sum(part.nbytes for part in sample) / tokens / GPT_BYTES_PER_TOKEN
     return replace(state, prior_ratio=state.prior_ratio * density)
 
 

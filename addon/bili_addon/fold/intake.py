@@ -20,7 +20,7 @@ def taken_in(given: PlanInput) -> PlanInput:
 
 
 def _standing_aside(now: PlanInput) -> PlanInput:
-    """The input with the window's safe limit moved past the client's own compaction, where that is the cheaper way.
+    """The input with the pressure limit moved past the client's own compaction, where that is the cheaper way.
 
     A history that we have folded all the same belongs to a client that does not compact.
     """
@@ -57,8 +57,7 @@ def _with_answer(now: PlanInput) -> PlanInput:
         view = steering.with_checkpoint(now.history, now.view, draft.checkpoint)
         now = replace(now, view=replace(view, checkpoint_ref=now.history.ref_at(schedule.checkpoint_at) - 1))
     if draft:
-        fits_the_view = draft.blocks and draft.blocks[0].number == now.view.next_block
-        return now if fits_the_view else replace(now, draft=None).scheduled(asked="", failures=0, standby=False)
+        return now if now.draft_fits else replace(now, draft=None).scheduled(asked="", failures=0, standby=False)
     if schedule.asked:
         pause = min(_FIRST_BACK_OFF << min(schedule.failures, 8), _LONGEST_BACK_OFF)
         return now.scheduled(asked="", failures=schedule.failures + 1, quiet_until=now.turns + pause, standby=False)

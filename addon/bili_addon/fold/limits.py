@@ -108,7 +108,7 @@ class Limits:
         return min(self.room // 6, Tokens(6000))
 
     @property
-    def worthwhile_at_the_wall(self) -> Tokens:
+    def worthwhile_under_pressure(self) -> Tokens:
         """The least that a fold must remove near the window's end, where smaller ones would come with every call."""
         return min(self.for_history(1 / 4), Tokens(12_000))
 

@@ -58,6 +58,8 @@ def fit(given: PlanInput, limit: int | None = None) -> Plan:
     limits, unchanged = given.limits, Plan(given.view, given.meter)
     if given.size(given.view) <= (limit or limits.emergency):
         return unchanged
+    if not given.draft_fits:
+        given = replace(given, draft=None)
     return _squeezed(given, Tokens(limit) if limit else limits.pressure) or unchanged
 
 
@@ -74,7 +76,7 @@ def _fold_as_offered(now: PlanInput) -> Plan:
 
 
 def _fold_while_cold(now: PlanInput) -> Plan:
-    """Caching anew costs nothing now, but the model is about to need what the current exchange has read."""
+    """Apply the summary while caching anew is free, but only up to the current exchange, which the model needs."""
     reason = "the cache had expired and a summary was ready"
     folded = _fold(now, Depth(), Step.SUMMARY, reason, now.limits.worthwhile, keep_from=now.exchange_start)
     return folded or _no_fold(now.scheduled(standby=True, rent=0))
@@ -116,15 +118,13 @@ def _ladder(now: PlanInput) -> list[_Rung]:
     """The ways to get under a limit, the gentlest first."""
     limits, stubs = now.fold_limits, Depth(_stubs_room(now))
     # Stubs now and the summary a few calls later would pay for two folds.
-    safe_limit = limits.pressure_while_waiting if now.pending else limits.pressure
-    wall = _Rung(safe_limit, limits.worthwhile_at_the_wall, Step.STUB, stubs, "the window's safe limit")
-    first = wall
-    if limits.firm and (limits.staying + limits.worthwhile < limits.budget or now.prospect.is_deep):
-        first = _Rung(limits.budget, limits.worthwhile, Step.STUB, stubs, "your budget")
+    limit = limits.pressure_while_waiting if now.pending else limits.pressure
+    pressure = _Rung(limit, limits.worthwhile_under_pressure, Step.STUB, stubs, "the window's pressure limit")
+    first = _Rung(limits.budget, limits.worthwhile, Step.STUB, stubs, "your budget") if now.budget_binds else pressure
     rungs = [first._replace(depth=Depth())] if now.draft else []
     if now.draft and limits.price_step:
         rungs.insert(0, _Rung(Tokens(limits.price_step), limits.worthwhile, Step.SUMMARY, Depth(), "a price step"))
-    return [*rungs, first, wall._replace(step=Step.PRESSURE, depth=replace(stubs, working_set=False))]
+    return [*rungs, first, pressure._replace(step=Step.PRESSURE, depth=replace(stubs, working_set=False))]
 
 
 def _stubs_room(now: PlanInput) -> Tokens:
@@ -136,6 +136,7 @@ def _stubs_room(now: PlanInput) -> Tokens:
 
 
 def _within_limits(now: PlanInput, chosen: Plan) -> Plan:
+    """The chosen plan, or a deeper one if it leaves the request over a limit."""
     size = now.prospect.size
     if size <= now.limits.budget:
         return chosen
@@ -199,13 +200,14 @@ class _Row(NamedTuple):
 
 
 def _nears_a_limit(now: PlanInput) -> bool:
+    """Whether the request will have passed a limit by the time that a summary asked for now can be applied."""
     limits, saving = now.fold_limits, now.prospect.saving
     size = now.prospect.size + now.prospect.ahead + limits.margin
-    if limits.firm and size > limits.budget:
-        return limits.staying + limits.worthwhile < limits.budget or now.prospect.is_deep
+    if size > limits.budget and now.budget_binds:
+        return True
     if limits.price_step and now.prospect.size <= limits.price_step < size and now.prospect.is_deep:
         return True
-    return size > limits.pressure and saving >= limits.worthwhile_at_the_wall
+    return size > limits.pressure and saving >= limits.worthwhile_under_pressure
 
 
 def _client_let_it_pass(now: PlanInput) -> bool:
@@ -231,7 +233,7 @@ _ASKS = (
         lambda now: now.turns < now.schedule.quiet_until,
         _Answer.CANNOT,
         "The model gave no summary ({s.failures} times in a row); it is asked again at turn {s.quiet_until}. Without "
-        "one, only the window's safe limit of {l.pressure:,} tokens or a budget of yours causes a fold.",
+        "one, only the window's pressure limit of {l.pressure:,} tokens or a budget of yours causes a fold.",
     ),
     _Row(
         lambda now: (
@@ -293,8 +295,9 @@ _ASKS = (
 
 
 def _with_ask(now: PlanInput, chosen: Plan) -> Plan:
+    """The plan of a call with no fold, with the reason for that and any request for a summary."""
     row = next(row for row in _ASKS if row.applies(now))
-    if row.answer is _Answer.ASK:
+    if row.answer is _Answer.ASK:  # by a cheap estimate, so confirm it with the exact one
         now = _with_kept_measured(now)
         row = next(row for row in _ASKS if row.applies(now))
     reason = row.reason.format(s=now.schedule, p=now.prospect, l=now.fold_limits)

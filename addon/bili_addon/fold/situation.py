@@ -49,6 +49,7 @@ class Plan:
     wait: bool = False  # the pending summary would spare a cut that has none
     idle_ask: SummaryRequest | None = None  # to be made only if no call follows while the cache lives
     reason: str = ""  # the decision and its numbers, in plain words
+    ordered: bool = False  # it carries out the user's order to fold
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ class PlanInput:
     meter: Meter
     limits: Limits
     fixed_bytes: int = 0  # of what the request holds outside its messages
-    draft: PendingSummary | None = None  # the answer to `meter.summaries.asked`
-    pending: bool = False  # that answer is still being written
+    draft: PendingSummary | None = None  # a finished summary, from the job that `schedule.asked` names
+    pending: bool = False  # that job is still at work, so there is no `draft` yet
     cold: bool = False  # the provider has no cache of this conversation
     rewritten: bool = False  # the client has changed what it sent before
     ordered: bool = False  # the user asked for a fold
@@ -115,6 +116,18 @@ class PlanInput:
         """The limits, now that it is known how much no fold would remove."""
         prospect = self.prospect
         return replace(self.limits, staying=min(prospect.size - prospect.saving + prospect.recent, prospect.size))
+
+    @property
+    def draft_fits(self) -> bool:
+        """Whether there is a finished summary, and it goes on from this view."""
+        draft = self.draft
+        return bool(draft and draft.blocks and draft.blocks[0].number == self.view.next_block)
+
+    @property
+    def budget_binds(self) -> bool:
+        """Whether the user chose a budget, and folding could keep it or at least bring lasting relief."""
+        limits = self.fold_limits
+        return limits.firm and (limits.staying + limits.worthwhile < limits.budget or self.prospect.is_deep)
 
     @cached_property
     def start(self) -> Start:
