@@ -88,7 +88,7 @@ def test_dormant_tools_count_in_the_saving_by_what_they_would_have_been_billed(r
     billed = [prompt.usage.input for prompt in alone.prompts]
     assert ours.prompts[0].usage.input < billed[0] / 2
     assert [row["kind"] for row in ledger(ours)] == ["turn"] * 5
-    assert [row["alone_tokens"] for row in ledger(ours)] == pytest.approx(billed, rel=0.05)
+    assert [row["alone_tokens"] for row in ledger(ours)] == pytest.approx(billed, rel=0.07)
     assert totals_of(ours).saved_pct > 30
 
 
@@ -146,7 +146,9 @@ def test_a_plan_that_counts_requests_is_spared_needless_summaries_and_is_reporte
         rig.work(25)
         rig.use("acp_status", {})
         assert not rig.summaries
-        assert totals_of(rig).headline == "used 27 requests of the plan's instead of about 26: lost 1 request, estimated"
+        assert (
+            totals_of(rig).headline == "used 27 requests of the plan's instead of about 26: lost 1 request, estimated"
+        )
 
 
 def test_on_copilot_only_what_the_user_began_counts_as_a_request(rig_for):

@@ -72,7 +72,12 @@ def test_the_model_is_told_to_finish_and_then_calls_are_refused_once(rig_for, pr
         helper = rig.new_agent(session=f"{rig.name}-helper")
         helper.tell("Help with it.")
         error = work_until_refused([rig.agent, rig.agent, rig.agent, helper])
-        assert (getattr(error, "status_code", None) or error.code) == 400
+        if protocol == "gemini":
+            assert (error.code, error.status) == (400, "FAILED_PRECONDITION")
+        else:
+            body = error.response.json()
+            assert (error.status_code, body["error"]["type"]) == (400, "invalid_request_error")
+            assert body.get("type") == ("error" if protocol == "anthropic" else None)
         billed = tokens_billed(rig)
         assert rig.summaries
         assert sum(billed) >= 600_000 > sum(billed) - 2 * max(billed)

@@ -18,6 +18,7 @@ from bili_addon.store.ledger import Cause, LedgerRow
 from bili_addon.wire.base import Usage
 
 _CACHE_GONE = (Cause.EXPIRY, Cause.MODEL)
+_NEAR_THRESHOLD = 0.85
 _STATIC_ERROR = 1.15  # the static part's size is an estimate
 
 
@@ -35,12 +36,15 @@ def compare_turn(row: LedgerRow, sent: Sent, charge: Charge) -> Comparison:
     miss = caching.miss_of(sent, charge, grown)
     static = _to_tokens(sent, sent.client_static_bytes)
     compaction = OwnCompaction(sent.limits.client_compacts_at or sent.limits.window, static)
-    if max(compaction.context_after * bool(previous) + grown, 0) > sent.limits.window:
+    least_before = compaction.context_after if previous else 0
+    if least_before + grown > sent.limits.window:
         # No window would take this. The client alone gets an error, which has no price to compare with.
         grown = _grown_in_view(sent, charge)
     cached = _cached_alone(sent, charge, miss, static)
-    # The client sees our usage, so where that is above its usual threshold, it is not one that compacts there.
-    past_threshold = compaction.is_due(previous) and not compaction.is_due(sent.meter.count.sent_tokens)
+    # The client sees our usage. Where that is near its threshold too, it will soon compact for real, and that call is
+    # booked on both sides; or else it is not one that compacts there.
+    ours_is_near = sent.meter.count.sent_tokens > _NEAR_THRESHOLD * compaction.threshold
+    past_threshold = compaction.is_due(previous) and not ours_is_near
     overflows = previous + grown > sent.limits.window >= charge.context and previous > compaction.context_after
     compacts = past_threshold or overflows
     compaction_usd = 0.0

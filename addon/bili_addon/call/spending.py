@@ -12,7 +12,6 @@ from aiohttp import web
 
 from bili_addon.accounting import spend_limit
 from bili_addon.call.context import CallState
-from bili_addon.fold.history import Json
 from bili_addon.lane import Lane
 from bili_addon.models.registry import Model
 from bili_addon.store import ledger
@@ -44,11 +43,11 @@ class Stopped(Exception):
 
     def __init__(self, wire: Wire, message: str) -> None:
         super().__init__(message)
-        self._protocol = wire.name
+        self._wire = wire
 
     def reply(self) -> web.Response:
         """The protocol's own error, with a status that no client retries."""
-        body = _error_body(self._protocol, f"bili: {self}")
+        body = self._wire.refusal(f"bili: {self}")
         return web.json_response(body, status=400, headers={"x-should-retry": "false"})
 
 
@@ -122,11 +121,3 @@ class Spending:
     def _left(self) -> float:
         assert self._limit
         return self._limit.amount - (self._before_restart or 0) - self._since_start
-
-
-def _error_body(protocol: str, message: str) -> Json:
-    if protocol == "anthropic":
-        return {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
-    if protocol == "gemini":
-        return {"error": {"code": 400, "message": message, "status": "FAILED_PRECONDITION"}}
-    return {"error": {"message": message, "type": "invalid_request_error", "param": None, "code": "max_spend"}}

@@ -162,6 +162,10 @@ class Wire(ABC):
         """Remove the one-use token."""
         return
 
+    def refusal(self, message: str) -> Json:
+        """The body with which this protocol's providers answer a request that they refuse with status 400."""
+        return {"error": {"message": message, "type": "invalid_request_error", "param": None, "code": None}}
+
     def forbid_tools(self, envelope: Json) -> None:
         """Make the model answer without calling a tool."""
         envelope["tool_choice"] = "none"

@@ -57,6 +57,9 @@ class Anthropic(Wire):
     def least_output(self, envelope: Json) -> int:
         return tokens(envelope.get("thinking") or {}, "budget_tokens")
 
+    def refusal(self, message: str) -> Json:
+        return {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
+
     def forbid_tools(self, envelope: Json) -> None:
         envelope["tool_choice"] = {"type": "none"}
 

@@ -89,6 +89,9 @@ class Gemini(Wire):
         if str(calling.get("mode")).upper() == "NONE":
             calling["mode"] = "AUTO"
 
+    def refusal(self, message: str) -> Json:
+        return {"error": {"code": 400, "message": message, "status": "FAILED_PRECONDITION"}}
+
     def forbid_tools(self, envelope: Json) -> None:
         request = self.inner(envelope)
         config = _get(request, "toolConfig") or {}
