@@ -85,7 +85,6 @@ CLIENTS = {
         ),
         Client(
             "dsh",
-            one_prompt="headless {options} {prompt}",
             files=(
                 "${DSH_HOME:-~/.dsh}/*.y*ml",
                 "${DSH_HOME:-~/.dsh}/.env",
