@@ -58,7 +58,8 @@ async def _with_recall(state: CallState, store: Store) -> CallState:
         return state
     refs = range(record.recall_from, history.ref_at(last))
     try:
-        found, notice = await consult(state, store, lambda archive: recall.notice(archive, names, refs))
+        tool = state.view.tool_name("decompress")
+        found, notice = await consult(state, store, lambda archive: recall.notice(archive, names, refs, tool))
     except StoreError:
         return state
     if not found:
