@@ -142,6 +142,18 @@ def test_a_hit_says_what_superseded_it(talk, settle):
     assert "(superseded: run again" in listed(hits(talk, "failures"))
 
 
+def test_calls_with_no_arguments_supersede_nothing(talk):
+    for text in ("walrus", "zebra"):
+        talk.add(*ran("next_page", text))
+    assert not hits(talk, "walrus")[0].superseded
+
+
+def test_a_restored_range_names_each_file_and_marks_the_lines_that_match(talk):
+    talk.add(*ran("read", "one\nwalrus\nthree", path="a.py"))
+    page = restore(talk.library().line()[0], "m1-m3", pattern="walrus")
+    assert page.text == "[m00003 result read a.py]\n1- one\n2: walrus\n3- three\n"
+
+
 def test_hits_have_dates_and_a_period_narrows_or_favours_them(talk, settle):
     now = time.time()
     for days in (9, 3, 1):

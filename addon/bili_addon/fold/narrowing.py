@@ -12,7 +12,7 @@ _LONG_LINE, _CHARACTERS_AROUND_MATCH = 1000, 160
 
 
 def selected(text: str, lines: str, pattern: str) -> str:
-    """The lines in the range `lines`. With a pattern, those of them that match and their neighbours, numbered.
+    """The lines in the range `lines`. With a pattern, those of them that match (`12:`) and their neighbours (`11-`).
 
     Of a very long line, such as minified code, only the text around each match is given.
     """
@@ -23,8 +23,8 @@ def selected(text: str, lines: str, pattern: str) -> str:
     alternatives = _alternatives(pattern)
     matches = {row: spans for row in wanted if (spans := _spans(rows[row], alternatives))}
     near = {row + step for row in matches for step in range(-_LINES_AROUND_MATCH, _LINES_AROUND_MATCH + 1)}
-    shown = (row for row in sorted(near) if row in wanted)
-    return "\n".join(f"{row + 1}: {piece}" for row in shown for piece in _excerpts(rows[row], matches.get(row)))
+    numbers = {row: f"{row + 1}{':' if row in matches else '-'}" for row in sorted(near) if row in wanted}
+    return "\n".join(f"{numbers[row]} {piece}" for row in numbers for piece in _excerpts(rows[row], matches.get(row)))
 
 
 def _range_of(lines: str, count: int) -> range:

@@ -118,4 +118,6 @@ def _summary_title(block: Block) -> str:
 
 
 def _title(turn: Turn, part: Part) -> str:
-    return f"{label(part.ref)} {turn.kind_of(part)} {part.tool or part.name}".strip()
+    """A part's ref and kind, with its tool or speaker. A result also has its file's path, if it has one."""
+    paths = [exchange.action.path for exchange in turn.exchanges if exchange.result is part]
+    return " ".join(filter(None, [label(part.ref), turn.kind_of(part), part.tool or part.name, *paths]))

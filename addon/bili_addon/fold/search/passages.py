@@ -79,16 +79,14 @@ def _documents(turn: Turn) -> Iterator[Document]:
 
 def _of_exchange(part: Part, exchange: Exchange) -> Document:
     """A file's text is superseded by a change to the file, and a command's output by the same command's next."""
-    action, is_result = exchange.action, part.kind is Kind.RESULT
+    call, action, is_result = exchange.call, exchange.action, part.kind is Kind.RESULT
     topic, renews = "", False
     if action.path:
         topic = _topic("file", file_name(action.path))
         renews = not is_result and action.verb in (Verb.WRITE, Verb.EDIT) and not exchange.failed
-    elif action.verb is Verb.RUN and is_result:
-        topic, renews = (
-            _topic("call", exchange.call.tool + action.subject if action.subject else exchange.call.content),
-            True,
-        )
+    elif action.verb is Verb.RUN and is_result and call.arguments:  # with none, nothing says that two calls are alike
+        command = f"{call.tool}{action.subject}" if action.subject else call.content
+        topic, renews = _topic("call", command), True
     locator = action.locator[:_LONGEST_LOCATOR] if is_result else action.path
     renewed = (topic,) if renews else ()
     return Document(label(part.ref), part.kind.value, readable(part), part.tool, locator, action.path, topic, renewed)
