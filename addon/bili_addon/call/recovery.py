@@ -13,7 +13,7 @@ from aiohttp import web
 from cachetools import TTLCache
 
 from bili_addon.activity import Activity
-from bili_addon.call import fallback, faults
+from bili_addon.call import fallback, faults, planning
 from bili_addon.call.begin import with_our_tools
 from bili_addon.call.client_compaction import with_short_transcript
 from bili_addon.call.commit import commit
@@ -24,7 +24,7 @@ from bili_addon.call.rounds import Outcome
 from bili_addon.conversations.saving import Recorder
 from bili_addon.conversations.succession import Succession
 from bili_addon.conversations.summary_jobs import SummaryJobs
-from bili_addon.fold import emergency, policy
+from bili_addon.fold import emergency
 from bili_addon.fold.policy import Plan, Step
 from bili_addon.models.registry import Models
 from bili_addon.store.workers import Store
@@ -164,7 +164,7 @@ class Retries:
         """The state folded to each share of its size in turn."""
         for share in shares:
             size = state.tokens()
-            plan = policy.fit(state.plan_input(), int(size * share))
+            plan = planning.fit(state, self._shared.jobs, int(size * share))
             if plan.view is state.view or size < state.limits.static * _CLEAR_OF_STATIC:
                 return
             state = await commit(state, plan, self._shared.store, self._shared.recorder, new_turn=False)
@@ -202,7 +202,7 @@ class Retries:
         if state.output_limit != refused.output_limit:
             return state
         plan = _without_media(state) if overflow.in_bytes else None
-        plan = plan or policy.fit(state.plan_input(), limit)
+        plan = plan or planning.fit(state, self._shared.jobs, limit)
         if plan.view is state.view:
             return state
         return await commit(state, plan, self._shared.store, self._shared.recorder, new_turn=False)

@@ -105,6 +105,7 @@ class Recorder:
             originals.save_block(db, turn, block)
         if record.blocks:
             states.remove_draft(db, record.earlier.meter.summaries.asked)
+            states.remove_draft(db, record.earlier.meter.summaries.idle_job)
         if record.answer:
             answers.save(db, record.conversation.id, record.state.tip, record.answer)
         conversations.save(db, record.conversation, self._save_state(record.state, db))
