@@ -28,7 +28,7 @@ SHOWN_OUTPUT = 400  # characters from the end of a failed client's output
 def check(name: str, arguments: Sequence[str], confirmed: bool) -> list[Finding]:
     """Say what it will cost, ask if there is somebody to ask, run the task, and write a report if a step failed."""
     with trial.prepared(name, arguments) as setup:
-        say(f"this runs {setup.client.name} three times with your own login, on a tiny task in a throw-away folder")
+        say(f"this runs {setup.client.name} a few times with your own login, on a tiny task in a throw-away folder")
         say(f"it costs {task.COST}; it is stopped at {task.MAX_SPEND} tokens")
         if not confirmed and sys.stdin and sys.stdin.isatty():
             click.confirm("Go on?", default=True, abort=True, err=True)

@@ -31,6 +31,8 @@ from bili_launcher.reporting import store
 from bili_launcher.supervisor import PATIENCE_SECONDS
 
 RUN_SECONDS, SUMMARY_SECONDS = 300, 180
+# These send a resumed history in another form, which the provider must have seen for a summary to find it cached.
+REWRITE_ON_RESUME = ("gemini",)
 OUR_ROOTS = ("XDG_DATA_HOME", "XDG_STATE_HOME")
 
 type Row = dict[str, Any]
@@ -110,6 +112,8 @@ class _Trial:
         if not self._prompt("reading two small files", task.reading):
             return
         task.remove_files(Path.cwd())
+        if self.setup.client.name in REWRITE_ON_RESUME and not self._prompt("caching the resumed history", task.pause):
+            return
         self._order_fold()
         if not self._prompt("asking for a summary", task.pause):
             return
