@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from bili_addon.fold import tasks
 from bili_addon.fold.history import Kind, Media, Part, Turn, label
+from bili_addon.fold.prompts import FOLDED_HISTORY
 from bili_addon.fold.view import Holds, Round, Section, TurnPatch, View
 from bili_addon.wire import WIRES
 
@@ -71,8 +72,7 @@ def hidden(part: Part) -> Passage:
 def additions(view: View, position: int) -> Iterator[tuple[str, list[Passage]]]:
     """Each text that bili adds at the end of a turn, with the passages that it is made of."""
     for text in view.patch(position).notices:
-        is_the_desk = position == view.desk_turn > 0 and text.endswith(view.desk[-1])
-        yield text, _desk(view, text) if is_the_desk else [_ours(NOTICE, text)]
+        yield text, _desk(view, text) if text.startswith(FOLDED_HISTORY) else [_ours(NOTICE, text)]
     if position == 0:
         yield from ((section.text, [_section(view, section)]) for section in view.head if not section.on_desk)
         yield from ((text, _desk(view, text)) for text in view.desk_texts())
