@@ -78,13 +78,14 @@ def test_half_a_surrogate_pair_is_printed(stored, words):
 def test_a_hand_off_holds_the_rules_checkpoint_task_summaries_and_newest_steps(stored):
     bili("pin", "never touch setup.py")
     checkpoint, text = bili("checkpoint").stdout, bili("export").stdout
-    assert checkpoint.startswith("Task: ")
+    assert checkpoint.startswith("Done: ")
     for expected in (
         "never touch setup.py",
         checkpoint,
         story.TASK,
         "[Summary b",
-        "Round half to even",
+        story.RULE,
+        story.NEXT_TASK,
         story.QUESTION,
         "It was restored from ledger-7f3a91c2.",
     ):

@@ -63,7 +63,7 @@ def test_conversation_text_stays_text(stored, url, page):
 
 def test_refs_lead_to_their_originals(stored, url, page):
     tab(page, "What the model sees").click()
-    page.locator("#pane pre").get_by_role("link", name="b1", exact=True).click()
+    page.locator(".passage[data-kind='task log'] pre a").first.click()
     expect(page.locator("#reader")).to_contain_text("The baseline passes.")
     page.locator("#reader").get_by_role("link", name="m00004", exact=True).click()
     expect(page.locator("#reader pre")).to_have_text(story.steps()[0].result)
