@@ -82,7 +82,7 @@ def test_a_hand_off_holds_the_rules_checkpoint_task_summaries_and_newest_steps(s
     for expected in (
         "never touch setup.py",
         checkpoint,
-        story.TASK,
+        story.TASK[:60],  # a finished task is logged by its opening words
         "[Summary b",
         story.RULE,
         story.NEXT_TASK,
