@@ -5,6 +5,7 @@ import pytest
 from tests.folding.conftest import default_proxy, own_proxy, protocol, rig, rig_for, small_proxy
 from tests.folding.rig import SMALL
 from tests.proxy import Proxy
+from tests.reliability.walk import APART
 
 __all__ = ["default_proxy", "own_proxy", "protocol", "rig", "rig_for", "small_proxy"]
 
@@ -12,7 +13,7 @@ __all__ = ["default_proxy", "own_proxy", "protocol", "rig", "rig_for", "small_pr
 @pytest.fixture(scope="module")
 def proxy():
     """For tests that pin rules, restart the proxy or disturb its store, and leave it working."""
-    with Proxy(SMALL) as proxy:
+    with Proxy(APART) as proxy:
         yield proxy
 
 

@@ -5,11 +5,10 @@ import sys
 import threading
 from collections import Counter
 
-from tests.folding.rig import SMALL
 from tests.proxy import Proxy
 from tests.reliability.many import rig_for_seed
 from tests.reliability.stored import opened
-from tests.reliability.walk import Walk
+from tests.reliability.walk import APART, Walk
 
 KILLS_A_CONVERSATION = 25
 
@@ -42,7 +41,7 @@ def _kill(proxy, killed):
 
 
 def main(kills, first_seed=0):
-    with Proxy(SMALL) as proxy:
+    with Proxy(APART) as proxy:
         for seed in range(first_seed, first_seed + kills // KILLS_A_CONVERSATION):
             print(f"seed {seed}: {dict(survive(proxy, seed, KILLS_A_CONVERSATION))}", flush=True)
 

@@ -7,7 +7,7 @@ from collections import Counter
 from tests.folding.rig import SMALL, WINDOW, Rig
 from tests.mock.agents import AGENTS
 from tests.proxy import Proxy
-from tests.reliability.walk import Walk
+from tests.reliability.walk import APART, Walk
 
 MOVES = 120
 SETTINGS = ({}, {}, {"promptPack": "strict"}, {"budget": 20_000}, {"nudgeGrowthTokens": 6000})
@@ -36,7 +36,7 @@ def main(first, last):
     counts = Counter()
     for seed in range(first, last + 1):
         try:
-            with Proxy({"compress": SMALL["compress"] | SETTINGS[seed % len(SETTINGS)]}) as proxy:
+            with Proxy(APART | {"compress": SMALL["compress"] | SETTINGS[seed % len(SETTINGS)]}) as proxy:
                 counts += walk_with_restart(proxy, seed)
         except Exception:
             counts["failed"] += 1

@@ -11,11 +11,10 @@ from statistics import fmean
 
 import psutil
 
-from tests.folding.rig import SMALL
 from tests.proxy import Proxy
 from tests.reliability import faults
 from tests.reliability.many import rig_for_seed
-from tests.reliability.walk import Walk
+from tests.reliability.walk import APART, Walk
 
 CONVERSATIONS, MOVES, PAUSE_SECONDS, FAULT_SECONDS = 8, 250, 0.15, 3
 
@@ -49,7 +48,7 @@ def is_level(name, values, allowance):
 
 def main(minutes):
     deadline, store_is_sound = time.monotonic() + 60 * minutes, threading.Lock()
-    with Proxy(SMALL) as proxy, ThreadPoolExecutor(CONVERSATIONS) as pool:
+    with Proxy(APART) as proxy, ThreadPoolExecutor(CONVERSATIONS) as pool:
         talks = [pool.submit(converse, proxy, seed, deadline, store_is_sound) for seed in range(CONVERSATIONS)]
         process, samples = psutil.Process(proxy.process.pid), []
         print("minute  MB  files  threads")

@@ -5,12 +5,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.folding.rig import SMALL
 from tests.proxy import Proxy
 from tests.reliability import kills
 from tests.reliability.many import rig_for_seed
 from tests.reliability.stored import opened
-from tests.reliability.walk import Walk
+from tests.reliability.walk import APART, Walk
 
 
 def walked(proxy, seed, moves):
@@ -33,7 +32,7 @@ def test_kills_at_random_moments_lose_no_hidden_original(proxy):
 
 
 def test_eight_lanes_create_and_share_one_store(tmp_path):
-    lanes = [Proxy(SMALL, home=tmp_path) for _ in range(8)]
+    lanes = [Proxy(APART, home=tmp_path) for _ in range(8)]
     with ExitStack() as stack, ThreadPoolExecutor(len(lanes)) as pool:
         list(pool.map(stack.enter_context, lanes))
         counts = list(pool.map(walked, lanes, range(8), [0] * 8))

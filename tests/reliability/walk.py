@@ -8,13 +8,15 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from bili_addon.store import pins
-from tests.folding.rig import OUR_TOOLS, bulk
+from tests.folding.rig import OUR_TOOLS, SMALL, bulk
 from tests.mock import Call, Prompt, Reply
 from tests.mock.agents import API_ERRORS, Agent, Image
 from tests.proxy import wait_for
 from tests.reliability.author import FAULTS, MARKER, TOO_LARGE, Author, gist
 from tests.reliability.stored import newest_states, opened, restored_results
 
+# A walk checks that no branch sees another's, so its forks and strangers must not find each other by project memory.
+APART = SMALL | {"memory": {"scope": "off"}}
 OUR_WORDS = re.compile(r"\[Summary b|context manager|Rules pinned|Compressible ranges|\bm\d{5}\b")
 MOVES = {
     **{"work": 40, "speak": 6, "recall": 10, "self_fold": 2, "stubborn": 1},

@@ -5,6 +5,7 @@ the whole prefix. When the model calls one, we answer with its definition in a h
 as that answer is in view, the tool is awake and its calls reach the client.
 """
 
+import re
 import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
@@ -19,14 +20,15 @@ from bili_addon.store.database import StoreError
 from bili_addon.store.workers import Store
 from bili_addon.wire import schemas
 
+_PRODUCT = re.compile(r"[\w.-]{1,40}(?=/)")  # of a User-Agent. Nothing else of it is stored, since it may hold anything
 _WORTH_A_NEW_PREFIX = 12_000  # bytes: about what repays writing the tools, the system prompt and the head again
 _UNRECORDED_TURNS, _UNWRITTEN_TURNS = 200, 20  # searched for uses: of a history that is new to us, and of any other
 
 
 def client_of(context: CallContext) -> str:
     """The name under which a client's use of its tools is recorded."""
-    product = context.call.headers.get("User-Agent", "").partition("/")[0].strip().lower()[:40]
-    return context.identity.client or context.lane.client or product or "unknown"
+    product = _PRODUCT.match(context.call.headers.get("User-Agent", ""))
+    return context.identity.client or context.lane.client or (product[0].lower() if product else "unknown")
 
 
 async def with_new_prefix(state: CallState, store: Store, folded: bool) -> CallState:
