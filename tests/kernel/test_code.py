@@ -82,6 +82,14 @@ def test_the_index_names_no_definition_that_an_edit_removed(new, listed):
     assert ("subtotal" in conversation.view.index[0].outline) is listed
 
 
+def test_a_tail_too_short_to_show_leaves_a_marker():
+    conversation = Conversation().run(
+        "edit", {"path": PATH, "old": "pass", "new": f"{BODY}    log(total)\n}}"}, "Edited."
+    )
+    conversation.run("edit", {"path": PATH, "old": "total += price_of(line_11)", "new": ""}, "Edited.").folded()
+    assert conversation.view.code[0].text.endswith("price_of(line_10)\n[…]")
+
+
 def test_a_read_that_stays_comes_before_its_edit_and_says_that_it_is_outdated():
     conversation = Conversation().work(25).run("read", {"path": PATH}, "def total():\n    pass  # as read\n" * 20)
     text = conversation.run("edit", {"path": PATH, "old": "pass", "new": BODY}, "Edit applied.").folded()

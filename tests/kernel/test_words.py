@@ -13,6 +13,9 @@ PASTES = {
     "wordy log": "\n".join(f"worker finished handling the queued request MID{n} quickly" for n in range(900)),
     "code": "\n".join(f"def step_{n}(value):\n    return value + MID{n} \n" for n in range(900)),
     "fenced prose": "```\n" + "\n".join(f"The line MID{n} says something of note." for n in range(900)) + "\n```",
+    "pages in json": json.dumps(
+        [{"html": f"<p>It is MID{n} here. Read on, dear visitor. </p>" + "<g d='1 2'/>" * 90} for n in range(460)]
+    ),
     "json": json.dumps([{"id": n, "name": f"MID{n} ", "tags": [1, 2]} for n in range(900)]),
 }
 TYPED = [

@@ -7,7 +7,7 @@ from dataclasses import replace
 from bili_addon.fold.actions import Verb, same_file
 from bili_addon.fold.commands import effects_of
 from bili_addon.fold.history import Exchange, Turn, byte_size, label
-from bili_addon.fold.stubs import outline
+from bili_addon.fold.stubs import defines_names, outline
 from bili_addon.fold.text import clip
 from bili_addon.fold.units import Allowance, Bytes
 from bili_addon.fold.unwrap import readable
@@ -32,7 +32,7 @@ def extended(
         entries = _without_removed(entries, exchange)
         if entry := _file_entry(entries, exchange) or _command_entry(exchange):
             entries.pop(entry.subject, None)
-            entries[entry.subject] = entry
+            entries[entry.subject] = entry if defines_names(entry.subject) else replace(entry, outline="")
     newest = [entry for entry in reversed(entries.values()) if max(entry.refs.values()) >= task_ref]
     commands = [entry for entry in newest if _is_command(entry)][:_MOST_COMMANDS]
     files = sorted((entry for entry in newest if not _is_command(entry)), key=_was_only_read)

@@ -7,7 +7,7 @@ of digits and symbols, or repeat one pattern. A wrong guess is never a loss, sin
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby
 
@@ -95,7 +95,17 @@ def _pieces(message: str) -> list[_Piece]:
         could_be_typed = bool(words) and not fenced and not _MACHINE_LINE.match(text)
         typed = could_be_typed and (is_prose or (symbols <= _MOST_SYMBOLS_TYPED and not repeated))
         pieces.append(_Piece(text, line, typed, doubt=2 * repeated + (not is_prose)))
-    return pieces
+    return [piece for _, line in groupby(pieces, key=lambda piece: piece.line) for piece in _settled(list(line))]
+
+
+def _settled(line: list[_Piece]) -> list[_Piece]:
+    """The pieces of one line. In a long line of data, only those at its ends can have been typed."""
+    pasted = [place for place, piece in enumerate(line) if not piece.typed]
+    if 2 * len(pasted) < len(line) or len(pasted) < _REPEATS:
+        return line
+    return [
+        replace(piece, typed=False) if pasted[0] < place < pasted[-1] else piece for place, piece in enumerate(line)
+    ]
 
 
 def _split(message: str) -> Iterator[tuple[int, str, bool]]:

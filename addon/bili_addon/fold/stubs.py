@@ -30,6 +30,11 @@ def outline(code: str, length: int = 240) -> str:
     return names if len(names) <= length else names[:length].rpartition(",")[0] + ", …"
 
 
+def defines_names(path: str) -> bool:
+    """False for a document, in which definitions are only examples."""
+    return not path.lower().endswith((".md", ".mdx", ".rst", ".txt", ".adoc"))
+
+
 def error_lines(text: str, most: int) -> list[tuple[int, str]]:
     """The first lines that speak of an error, each with its number."""
     found = ((number, line) for number, line in enumerate(text.split("\n"), 1) if _ERROR_LINE.search(line[:400]))
@@ -132,7 +137,7 @@ def _result_stub(exchange: Exchange) -> str:
     action, result, text = exchange.action, exchange.result, readable(exchange.result)
     origin = f"{result.tool} {clip(action.locator, 200)}".strip()
     is_a_file = action.verb is Verb.READ and not result.failed
-    if is_a_file and (names := outline(text)):
+    if is_a_file and defines_names(action.path) and (names := outline(text)):
         return f"[Folded {label(result.ref)}: {origin}, {_size(result)}. Defines {names}]"
     errors = [] if is_a_file else error_lines(text, 1)
     return stub(result, origin, "".join(f" Line {number}: {line}" for number, line in errors))

@@ -25,7 +25,7 @@ from bili_addon.fold.view import Code, View
 _CODE_ALLOWANCE, _READ_ALLOWANCE = Tokens(40_000), Tokens(30_000)
 _PARTIAL_READ_FACTOR, _LEAST_IDLE = 10, 8
 _CODE_SHARE, _READ_SHARE = 0.12, 0.1  # of the room
-_SHORTEST_CODE = Bytes(50)
+_SHORTEST_CODE, _SHORTEST_REMAINDER = Bytes(50), Bytes(120)
 _DISTINCT_LINE, _SHORT_LINE = 20, 4  # characters; a shorter line than the first may stand in many places
 _LONGEST_RESULT = 80  # characters quoted
 _REFS_A_CALL = 3
@@ -181,7 +181,7 @@ def _apply(snapshot: FileSnapshot, later: Exchange, is_void: bool) -> None:
         snapshot.edited_in = later.call.ref
     elif action.quoted:
         snapshot.text = _without_quoted(snapshot.text, action.quoted, action.written)
-        snapshot.replaced = byte_size(snapshot.text.replace(GAP, "")) < _SHORTEST_CODE
+        snapshot.replaced = GAP in snapshot.text and byte_size(snapshot.text.replace(GAP, "")) < _SHORTEST_REMAINDER
 
 
 def _without_quoted(code: str, quoted: str, written: str) -> str:
@@ -200,8 +200,8 @@ def _without_quoted(code: str, quoted: str, written: str) -> str:
         touched = {number for number, line in enumerate(lines) if any(needle in line for needle in needles)}
     if not touched:
         return code
-    runs = groupby(range(len(lines)), key=lambda number: number in touched or lines[number] == GAP)
-    stretches = ["\n".join(lines[number] for number in numbers) for is_gap, numbers in runs if not is_gap]
-    opens, closes = 0 in touched or lines[0] == GAP, len(lines) - 1 in touched or lines[-1] == GAP
-    kept = f"\n{GAP}\n".join(stretch for stretch in stretches if len(stretch.strip()) >= _DISTINCT_LINE)
-    return "\n".join([GAP] * opens + [kept] + [GAP] * closes)
+    stretches = []
+    for is_gap, numbers in groupby(range(len(lines)), key=lambda number: number in touched or lines[number] == GAP):
+        text = "\n".join(lines[number] for number in numbers)
+        stretches.append(GAP if is_gap or len(text.strip()) < _DISTINCT_LINE else text)
+    return "\n".join(stretch for stretch, _ in groupby(stretches))
