@@ -21,7 +21,9 @@ def test_neither_the_shape_nor_a_quoting_error_holds_text_or_keys(protocol, tmp_
         agent = AGENTS[protocol](provider.url, tools=lambda _: "PRIVATE result\nin 两 lines", system="PRIVATE system")
         agent.say("PRIVATE words of the user")
     sent = provider.prompts[-1]
-    headers = CIMultiDict({"Authorization": f"Bearer {KEY}", "Content-Encoding": "zstd", "User-Agent": "agent/1"})
+    headers = CIMultiDict(
+        {"Authorization": f"Bearer {KEY}", "Content-Encoding": "zstd", "User-Agent": f"agent/1 {KEY}"}
+    )
     request = Request("POST", "https://llm.example/v1/x?key=in-the-query", headers, zstandard.compress(sent.raw), True)
     message = f"messages.1 is bad: PRIVATE words of the user; PRIVATE result\nin 两 lines; {KEY}; in-the-query"
 

@@ -5,6 +5,7 @@ own words. It shows what a provider refused, and is safe to attach to a bug repo
 """
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ FREE_FORM_KEYS = frozenset(
 SHOWN_HEADERS = frozenset(
     {"accept", "anthropic-beta", "anthropic-version", "content-encoding", "content-type", "openai-beta", "user-agent"}
 )
+PRODUCT = re.compile(r"[\w.-]{1,40}/[\d.]{1,20}")
 LONGEST_WORD, LONGEST_ERROR = 64, 1000
 QUOTATION_LENGTH, SHORTEST_SECRET = 12, 6  # an error that shares this many characters with the request quotes it
 
@@ -37,6 +39,9 @@ def append(file: Path, call: Call, status: int, error: str) -> None:
     body = json.loads(decoded(call.body, call.content_encoding, MAX_BODY_BYTES) if call.content_encoding else call.body)
     url = urlsplit(call.url)
     headers = {name.lower(): value for name, value in call.headers.items()}
+    if "user-agent" in headers:  # Only its product and version: the rest may hold anything.
+        product = PRODUCT.match(headers["user-agent"])
+        headers["user-agent"] = product[0] if product else "…"
     credentials = [value for name, value in headers.items() if name not in SHOWN_HEADERS]
     shape = shape_of(body)
     line = {
