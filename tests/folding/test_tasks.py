@@ -39,7 +39,8 @@ def test_a_finished_task_becomes_an_entry_that_can_be_opened(rig):
     [(number, title)] = re.findall(rf'- (b\d+), \d{{4}}-\d\d-\d\d, .*"(.*)": {OUTCOME}', text)
     assert (title, text.count(title)) == (f"Work on task {rig.name}.", 1)
     assert "[Summary b1 " not in text
-    assert "Scripted summary of m00002" in rig.use("decompress", {"blockId": number}).text
+    opened = rig.use("decompress", {"blockId": number}).text
+    assert opened.index("Scripted summary of m00002") < opened.index("How the task ended") < opened.index(OUTCOME)
 
 
 def test_pins_shows_a_rule_with_its_origin_and_unpin_ends_it_for_good(rig_for, own_proxy):

@@ -84,6 +84,8 @@ def _pieces(line: Line, target: str, decoded: bool) -> Iterator[_Piece]:
         block = _block(line, int(named["block"]))
         if sources := list(filter(None, map(line.block, block.sources))):
             yield from (_Piece(_summary_title(source), source.summary) for source in sources)
+            if block.task:
+                yield _Piece(_ending_title(block, sources), block.task.outcome)
             return
         yield _Piece(f"{_summary_title(block)}; the originals follow", block.summary)
         yield from _originals(line, block.first_ref, block.last_ref, decoded)
@@ -94,6 +96,15 @@ def _pieces(line: Line, target: str, decoded: bool) -> Iterator[_Piece]:
         raise Refused(f"this conversation has no {target.strip()}; search_context gives refs that exist")
     yield opening
     yield from pieces
+
+
+def _ending_title(entry: Block, sources: list[Block]) -> str:
+    """Introduces a finished task's outcome. A summary that reaches into the next task leaves this one's end out."""
+    told = [source.last_ref for source in sources if source.last_ref <= entry.last_ref]
+    untold = max(told, default=entry.first_ref - 1) + 1
+    if untold > entry.last_ref:
+        return "How the task ended"
+    return f"How the task ended. Its last steps, {span(untold, entry.last_ref)}, may be in no summary; restore them"
 
 
 def _originals(line: Line, first: int, last: int, decoded: bool) -> Iterator[_Piece]:
