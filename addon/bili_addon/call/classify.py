@@ -68,14 +68,14 @@ def role_of(call: Call, request: Request, model: Model, earlier: State | None, i
     """What a request is to its conversation. `earlier` is the state that its history continues, if there is one."""
     generates = caller.generates(call.url)
     declared_aside = identity.is_aside or caller.is_aside(request) or _ends_in_a_side_request(request)
-    aside = not generates or declared_aside or _looks_aside(request, earlier)
-    if not aside and (request.tools or earlier):
-        return Role.TURN
-    if earlier and (request.tools or earlier.view.folds):
-        return Role.ASIDE
-    if not generates or not _is_long(request, model, aside):
-        return Role.STANDALONE
-    return Role.ASIDE if aside else Role.TURN
+    is_side_request = not generates or declared_aside or _looks_aside(request, earlier)
+    if not is_side_request:
+        is_taken_up = request.tools or earlier or _is_long(request, model, is_side_request)
+        return Role.TURN if is_taken_up else Role.STANDALONE
+    # It gets its conversation's view where that keeps the cached prefix, or where it might not fit without one.
+    shares_the_view = earlier and (request.tools or earlier.view.folds)
+    needs_a_view = generates and _is_long(request, model, is_side_request)
+    return Role.ASIDE if shares_the_view or needs_a_view else Role.STANDALONE
 
 
 def _ends_in_a_side_request(request: Request) -> bool:
@@ -95,10 +95,10 @@ def _looks_aside(request: Request, earlier: State | None) -> bool:
     return any(history[index].of(Kind.CALL) for index in newest)
 
 
-def _is_long(request: Request, model: Model, aside: bool) -> bool:
+def _is_long(request: Request, model: Model, is_side_request: bool) -> bool:
     """Whether a history that we would otherwise leave alone is nearing the window, or the user's budget."""
     ceiling = model.window * model.settings.max_context_limit
-    if not aside:
+    if not is_side_request:
         if budget := model.settings.budget:
             ceiling = min(ceiling, budget.of(model.window))
         ceiling *= _CHAT_SHARE

@@ -23,9 +23,9 @@ async def with_short_transcript(state: CallState, succession: Succession, limit:
     if len(context.history) > 1 or not part or part.nbytes < _SHORTEST_TRANSCRIPT:
         return state
     fits_easily = state.tokens() < (limit or state.model.window) // 2
-    if not caller.generates(context.call.url) or (context.named and fits_easily):
+    if not caller.generates(context.call.url) or (context.has_session_id and fits_easily):
         return state
-    named = context.conversation if context.named else None
+    named = context.conversation if context.has_session_id else None
     source = state.transcript_of or await succession.flattened_in(part.text, named)
     if not source or not limit:
         return replace(state, transcript_of=source)

@@ -58,8 +58,7 @@ class CallContext:
         return self.request.history
 
     @property
-    def named(self) -> bool:
-        """Whether the client gave a session id."""
+    def has_session_id(self) -> bool:
         return self.identity.conversation is not None
 
     @property
@@ -77,7 +76,7 @@ class CallContext:
 
         Only the reply tells those apart.
         """
-        anonymous_opening = len(self.history) == 1 and not self.named
+        anonymous_opening = len(self.history) == 1 and not self.has_session_id
         return self.role is Role.TURN and (anonymous_opening or not self.adds_a_turn)
 
     @property

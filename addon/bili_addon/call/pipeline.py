@@ -223,7 +223,7 @@ class Pipeline:
         if loop.answered:
             self._tool_tally.note(state, loop.visible, loop.hidden_rounds, loop.rows)
             self._replies.note(record.state, context.history.spans, loop.visible)
-        if context.named:  # with no id, an answer that the user pastes must not join two conversations
+        if context.has_session_id:  # with no id, an answer that the user pastes must not join two conversations
             self._succession.expect_handover(record.answer, record.state, named=True)
         if loop.sent:
             self._last_requests.note(state, loop.sent, record.state.tip)
@@ -235,7 +235,7 @@ class Pipeline:
         context = state.context
         saw_a_history = context.role is Role.ASIDE and context.earlier.meter.turns
         if summarised := state.transcript_of or (context.earlier if saw_a_history else None):
-            self._succession.expect_handover(answer, summarised, context.named)
+            self._succession.expect_handover(answer, summarised, context.has_session_id)
 
     def _bill(
         self, state: CallState, reply: Reply | None, extras: Extras, number: int

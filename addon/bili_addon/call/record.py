@@ -31,7 +31,7 @@ def record_of(
     )
     conversation = Conversation(
         id=context.conversation,
-        named=context.named,
+        named=context.has_session_id,
         lane=lane.name,
         client=context.identity.client or lane.client or "",
         project=str(context.call.folder or ""),

@@ -97,7 +97,7 @@ class Retries:
         self._shared.shrunk.add(subject)
         return replace(state, model=model)
 
-    def refused(self, outcome: Outcome) -> Outcome:
+    def give_up(self, outcome: Outcome) -> Outcome:
         """The error for the client once nothing more is to be tried. A refused call leaves no state behind."""
         context = self._planned.context
         if _blame(outcome) is Blame.PROVIDER:

@@ -124,7 +124,7 @@ class ToolLoop:
                 self.state, self.sent = self._retries.accepted(self.state), call
                 return outcome
             if not await self._recovers(outcome):
-                return self._retries.refused(outcome)
+                return self._retries.give_up(outcome)
             self._client.discard_comments()
             if self.bodies:
                 self._client.splicer.begin_round()
