@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 
 import pytest
 
@@ -13,9 +14,17 @@ from tests.proxy import wait_for
 ANY_SESSION = pytest.mark.parametrize("named", [True, False], ids=["with an id", "with no id"])
 
 
-def found(rig, text, agent=None):
+def found_in(rig, text, agent=None):
+    """Where a search finds a line of the text: in the agent's "own" conversation, in some "other", or nowhere."""
     line = text.split("\n")[3]
-    return line in rig.use("search_context", {"query": line.split()[-1]}, agent).text
+    before, found, _ = rig.use("search_context", {"query": line.split()[-1]}, agent).text.partition(line)
+    if not found:
+        return None
+    return "other" if re.search(r"\b[0-9a-f]{8,}:m\d+", before) else "own"
+
+
+def found(rig, text, agent=None):
+    return found_in(rig, text, agent) is not None
 
 
 def flattened(agent):
@@ -44,7 +53,7 @@ def test_a_retry_makes_no_second_fold(rig):
     assert len(rig.summaries) == asked
 
 
-def test_a_fork_reuses_the_folds_and_then_neither_sees_the_other(rig):
+def test_a_fork_reuses_the_folds_and_then_each_is_another_conversation_to_the_other(rig):
     rig.work_until_folded()
     shared, asked, twin = rig.prompts[-1], len(rig.summaries), rig.agent.fork(session="fork of " + rig.name)
     rig.work(2, twin)
@@ -53,8 +62,9 @@ def test_a_fork_reuses_the_folds_and_then_neither_sees_the_other(rig):
     theirs = rig.output(twin.calls[-2])
     rig.work(2)
     ours = rig.output(rig.agent.calls[-2])
-    assert [found(rig, text) for text in (rig.first_output(), ours, theirs)] == [True, True, False]
-    assert [found(rig, text, twin) for text in (rig.first_output(), ours, theirs)] == [True, False, True]
+    assert theirs not in rig.prompts[-1].text
+    assert [found_in(rig, text) for text in (rig.first_output(), ours, theirs)] == ["own", "own", "other"]
+    assert [found_in(rig, text, twin) for text in (rig.first_output(), ours, theirs)] == ["own", "other", "own"]
 
 
 def test_after_a_rewind_nothing_of_the_abandoned_branch_reaches_the_model(rig):
