@@ -169,7 +169,7 @@ class _Conversation:
             cached = self._sent  # the client's miss came from its compaction, which has been spared
         elif self._previous and not request.compaction and logged > min(static, self._previous.usage.prompt // 2):
             missed = self._previous.usage.prompt - logged
-            cached = max(self._sent - missed, static + self._added)
+            cached = max(self._sent - missed, min(static, logged) + self._added)
         else:
             cached = logged and logged + self._added
         if plan.fold:
