@@ -2,7 +2,9 @@
 
 import json
 import sqlite3
+import threading
 from dataclasses import fields, is_dataclass
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -11,6 +13,7 @@ import zstandard
 from bili_addon.fold.history import encode
 
 _LEVEL = 6
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 # Most records are too small to compress alone. This is part of the stored format, and can never change.
 _DICTIONARY = zstandard.ZstdCompressionDict(
     b'{"turns":1,"model":"claude-sonnet-gpt-5.gemini-","at":1,"sent_weight":1,"sent_tokens":1,"measured":true,'
@@ -25,12 +28,33 @@ _DICTIONARY = zstandard.ZstdCompressionDict(
 
 def plain(value: Any) -> Any:
     """A value as JSON values, without the fields that are at their default."""
-    if is_dataclass(value):
-        pairs = ((field, getattr(value, field.name)) for field in fields(value))
-        return {field.name: plain(item) for field, item in pairs if item != field.default}
+    kind = type(value)
+    if kind in _SCALARS:
+        return value
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
-    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if (defaults := _defaults(kind)) is None:
+        return value
+    return {name: plain(item) for name, default in defaults if (item := getattr(value, name)) != default}
+
+
+@cache
+def _defaults(kind: type) -> tuple[tuple[str, Any], ...] | None:
+    """The name and default of each field of a dataclass. None for any other class."""
+    return tuple((field.name, field.default) for field in fields(kind)) if is_dataclass(kind) else None
+
+
+class _Coders(threading.local):
+    """Each thread's own. Setting one up takes longer than using it on a small record."""
+
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(_LEVEL, _DICTIONARY, write_checksum=True)
+        self.decompressor = zstandard.ZstdDecompressor(_DICTIONARY)
+
+
+_CODERS = _Coders()
 
 
 def dumps(value: Any) -> str:
@@ -49,13 +73,13 @@ def typed[T](value: Any, kind: type[T]) -> T:
 def pack(value: Any) -> bytes:
     """A value as compressed JSON, with a checksum."""
     text = json.dumps(plain(value), separators=(",", ":"), ensure_ascii=False)
-    return zstandard.ZstdCompressor(_LEVEL, _DICTIONARY, write_checksum=True).compress(encode(text))
+    return _CODERS.compressor.compress(encode(text))
 
 
 def unpack(data: bytes) -> Any:
     """The JSON values that `pack` stored."""
     try:
-        return json.loads(zstandard.ZstdDecompressor(_DICTIONARY).decompress(data))
+        return json.loads(_CODERS.decompressor.decompress(data))
     except (zstandard.ZstdError, ValueError) as error:
         raise sqlite3.DatabaseError(f"a record is damaged ({error})") from error
 

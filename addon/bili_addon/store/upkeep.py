@@ -3,6 +3,7 @@
 import logging
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -14,6 +15,7 @@ logger = logging.getLogger("bili")
 
 _FIRST_AFTER_SECONDS, _EVERY_SECONDS = 3, 30
 _EVERY_WRITES = 64  # so that a search never has many turns to read by itself
+_LULL_SECONDS, _MOST_WRITES_WITHOUT_LULL = 0.5, 1024
 _LONGER_PAUSES = 4  # than a command makes: the proxy's calls share this interpreter
 
 
@@ -23,17 +25,22 @@ class Upkeep:
     def __init__(self, file: Path, is_wanted: Callable[[], bool]) -> None:
         self._file = file
         self._is_wanted = is_wanted
-        self._due, self._stopped = threading.Event(), threading.Event()
-        self._writes = 0
+        self._due, self._hurried, self._stopped = threading.Event(), threading.Event(), threading.Event()
+        self._writes, self._written_at = 0, 0.0
         self._thread = threading.Thread(target=self._run, name="store-upkeep", daemon=True)
 
     def note_write(self) -> None:
         """Count a commit. The first starts the thread."""
         self._writes += 1
+        self._written_at = time.monotonic()
         if self._writes == 1:
             self._thread.start()
         elif self._writes % _EVERY_WRITES == 0:
             self._due.set()
+
+    def hurry(self) -> None:
+        """Do any work that is waiting for a lull now."""
+        self._hurried.set()
 
     def stop(self) -> None:
         """Ask the thread to end. Nobody need wait for it: a step that is cut off is rolled back."""
@@ -43,6 +50,7 @@ class Upkeep:
     def _run(self) -> None:
         self._due.wait(_FIRST_AFTER_SECONDS)
         while not self._stopped.is_set():
+            self._wait_for_a_lull()
             self._due.clear()
             try:
                 if self._is_wanted() and self._file.exists():
@@ -53,6 +61,14 @@ class Upkeep:
             except Exception:
                 logger.exception("a fault in the store's upkeep")
             self._due.wait(_EVERY_SECONDS)
+
+    def _wait_for_a_lull(self) -> None:
+        """Let a burst of calls pass, since work in this thread slows them. A model's next reply leaves time enough."""
+        most_writes = self._writes + _MOST_WRITES_WITHOUT_LULL
+        self._hurried.clear()
+        while time.monotonic() - self._written_at < _LULL_SECONDS and self._writes < most_writes:
+            if self._stopped.is_set() or self._hurried.wait(_LULL_SECONDS):
+                return
 
     def _pause(self, seconds: float) -> bool:
         return self._stopped.wait(_LONGER_PAUSES * seconds) or not self._is_wanted()

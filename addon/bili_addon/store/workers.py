@@ -84,6 +84,10 @@ class Store:
         """Queue a write that is tried again if it fails. `lighter`, which holds less memory, then takes its place."""
         return self._writer.submit(self._commit_in_order, work, lighter or work)
 
+    def index_soon(self) -> None:
+        """Have the newest turns indexed without waiting for a lull, since one search is often followed by more."""
+        self._upkeep.hurry()
+
     async def caught_up(self) -> None:
         """Wait briefly for the writes that have been queued."""
         await asyncio.wait([asyncio.wrap_future(self._writer.submit(lambda: None))], timeout=_CATCH_UP_SECONDS)
