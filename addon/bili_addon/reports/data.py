@@ -4,7 +4,6 @@ from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any
 
-
 _PLAIN = (str, int, float)
 
 

@@ -28,7 +28,7 @@ _DICTIONARY = zstandard.ZstdCompressionDict(
 
 def plain(value: Any) -> Any:
     """A value as JSON values, without the fields that are at their default."""
-    kind = type(value)
+    kind: type = type(value)
     if kind in _SCALARS:
         return value
     if isinstance(value, dict):
