@@ -1,10 +1,12 @@
 """Writes the fixture of a release that changes the stored format: `python -m tests.reliability.release NAME`.
 
 A fixture is a store, and for each protocol a request with the bytes that it must become. It is never edited.
+It is written from the root folder, so that it names no folder of its author's.
 """
 
 import json
 import lzma
+import os
 import sys
 from pathlib import Path
 
@@ -43,6 +45,7 @@ def converse(rig):
 
 
 def main(name):
+    os.chdir("/")
     with Proxy(CONFIG) as proxy:
         bili(proxy, "pin", "--global", RULE)
         calls = {}
