@@ -24,6 +24,7 @@ def past_first_use(name, projects):
     """The files with which a client has a login, trusts these folders, and has nothing to ask."""
     claude = {
         "hasCompletedOnboarding": True,
+        "hasSeenAutoDefaultNudge": True,  # or it offers to change the permission mode that the settings name
         "customApiKeyResponses": {"approved": [KEY]},
         "projects": {str(project): {"hasTrustDialogAccepted": True} for project in projects},
     }
