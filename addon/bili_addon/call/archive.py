@@ -39,7 +39,6 @@ async def consult[T](state: CallState, store: Store, work: Callable[[Archive], T
         await store.write(record.save_turns)
     except StoreError:
         tip = b""
-    store.index_soon()
     return await store.read(lambda db: work(_library(db, state.context, tip or record.newest_stored(db))))
 
 

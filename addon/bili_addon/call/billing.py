@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from cachetools import LRUCache
 
@@ -195,7 +196,7 @@ class Billing:
 
     def _booked(self, row: LedgerRow, number: int) -> None:
         self._spending.add(row)
-        pricing.log(row, number)
+        self._store.chores.add(partial(pricing.log, row, number))
 
 
 def _sent(state: CallState, at: float) -> Sent:

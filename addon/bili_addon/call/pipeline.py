@@ -9,9 +9,9 @@ upstream: with the last good view, or as it came.
 
 import asyncio
 import logging
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from aiohttp import web
 
@@ -27,7 +27,7 @@ from bili_addon.call.context import CallState, Role
 from bili_addon.call.last_request import LastRequests
 from bili_addon.call.outgoing import upstream_call
 from bili_addon.call.reader import Reader
-from bili_addon.call.record import record_of, status_of
+from bili_addon.call.record import record_of, state_after, status_of
 from bili_addon.call.recovery import Recovery, Retries, answer_of_either
 from bili_addon.call.resolve import Resolver
 from bili_addon.call.spending import Spending, Stopped
@@ -38,7 +38,7 @@ from bili_addon.call.tool_tally import ToolTally
 from bili_addon.config import Config
 from bili_addon.conversations.lineage import Lineage
 from bili_addon.conversations.replies import RecentReplies
-from bili_addon.conversations.saving import Record, Recorder
+from bili_addon.conversations.saving import Recorder
 from bili_addon.conversations.succession import Succession
 from bili_addon.conversations.summary_jobs import SummaryJobs
 from bili_addon.fold.history import Kind, Part
@@ -69,6 +69,7 @@ _EXTRA_USAGE = (
     "bili's changes may be the cause: run the client without bili to compare"
 )
 _NOT_FOLDED = "kept a request from being folded"
+_NOT_RECORDED = "kept a reply from being recorded"
 
 
 class Pipeline:
@@ -81,7 +82,7 @@ class Pipeline:
         self._models = Models(self._store, upstream)
         self._spending = Spending(lane, self._store, activity.warn)
         self._billing = Billing(self._store, self._models, self._spending, activity.warn)
-        lineage = Lineage(self._store, config.sessions.max)
+        self._lineage = lineage = Lineage(self._store, config.sessions.max)
         self._succession = Succession(self._store, lineage)
         self._replies = RecentReplies(config.sessions.max)
         self._resolver = Resolver(config, lane, self._store, lineage, self._succession, self._replies, activity.warn)
@@ -179,6 +180,7 @@ class Pipeline:
         answers, retries = ToolAnswers(self._store), Retries(self._recovery, state)
         loop = ToolLoop(state, client, self._upstream, self._continuations, answers, retries, self._bill)
         recorded = False
+        asyncio.get_running_loop().call_soon(self._store.chores.run)  # by then, this call is waiting for the provider
         try:
             with self._jobs.giving_way(state.model):
                 ending = await loop.run(outgoing)
@@ -188,47 +190,52 @@ class Pipeline:
             # go on from the state before this one. Where the next cannot, the reply's end waits for the store.
             if loop.answered and (loop.hidden_rounds or context.known_only_by_its_reply):
                 recorded = True
-                await _committed(self._finish(loop, answers.summary))
+                self._finish(loop, answers.summary)
+                await self._store.caught_up(patience_seconds=None)
             return await client.end(ending.headers, ending.data, ending.status)
         finally:
             client.close()
             if not recorded:
                 self._finish(loop, answers.summary)
 
-    def _finish(self, loop: ToolLoop, volunteered: PendingSummary | None) -> Future[None] | None:
-        """Bill the call, start its summary, and record its state. Returns the store's write.
+    def _finish(self, loop: ToolLoop, volunteered: PendingSummary | None) -> None:
+        """Bill the call, start its summary, and keep what the next call needs in memory. Recording it is a chore.
 
-        The client may keep what it got of an unfinished reply, so the view that produced that is recorded too.
+        The client may keep what it got of an unfinished reply, so the view that produced that is kept too.
         """
         loop.bill_last_round()
-        with faults.contained(self._activity, "kept a reply from being recorded"):
+        with faults.contained(self._activity, _NOT_RECORDED):
             state, context = loop.state, loop.state.context
             self._response_ids.note(context.wire, loop.bodies, loop.hidden_rounds)
             answer = _final_answer(loop.visible) if loop.answered else ""
             if context.role is not Role.TURN or not loop.rows:
                 self._expect_handover(state, answer)
-                return self._recorder.save_later(None, loop.rows)
+                self._store.chores.add(partial(self._recorder.save_later, None, loop.rows))
+                return
             reply = ""
             if loop.answered:
                 reply, state = reply_key(context.wire, loop.visible), _with_hidden_rounds(loop)
                 state = start_summary(state, volunteered, self._jobs, self._upstream, self._billing)
-            record = replace(record_of(state, reply, status=status_of(state)), answer=answer)
-            self._take_note(loop, state, record)
-            return self._recorder.save_later(record, loop.rows)
-        return None
+            after = state_after(state, reply)
+            self._lineage.remember(after, context.earlier)
+            self._store.chores.add(partial(self._record, loop, state, reply, answer))
+            if loop.answered:
+                self._replies.note(after, context.history.spans, loop.visible)
+            if context.has_session_id:  # with no id, an answer that the user pastes must not join two conversations
+                self._succession.expect_handover(answer, after, named=True)
 
-    def _take_note(self, loop: ToolLoop, state: CallState, record: Record) -> None:
-        """Tell those who keep track of a conversation's turns: for its next call, and for the user."""
+    def _record(self, loop: ToolLoop, state: CallState, reply: str, answer: str) -> None:
+        """Store a turn's state and rows, and tell those who keep track of it for the user."""
         context, first_round = state.context, loop.rows[0]
-        if loop.answered:
-            self._tool_tally.note(state, loop.visible, loop.hidden_rounds, loop.rows)
-            self._replies.note(record.state, context.history.spans, loop.visible)
-        if context.has_session_id:  # with no id, an answer that the user pastes must not join two conversations
-            self._succession.expect_handover(record.answer, record.state, named=True)
-        if loop.sent:
-            self._last_requests.note(state, loop.sent, record.state.tip)
-        if first_round.fold_step and context.lane.client and not context.parent:
-            fold_notice.post(context.lane.run, state.view.folds, first_round.fold_before, first_round.fold_after)
+        with faults.contained(self._activity, _NOT_RECORDED):
+            record = replace(record_of(state, reply, status=status_of(state)), answer=answer)
+            self._recorder.save_later(record, loop.rows)
+            if loop.answered:
+                self._tool_tally.note(state, loop.visible, loop.hidden_rounds, loop.rows)
+            if loop.sent:
+                self._last_requests.note(state, loop.sent, record.state.tip)
+            if first_round.fold_step and context.lane.client and not context.parent:
+                fold_notice.post(context.lane.run, state.view.folds, first_round.fold_before, first_round.fold_after)
 
     def _expect_handover(self, state: CallState, answer: str) -> None:
         """The answer to a side request that saw a history may be the client's summary, which will open its next."""
@@ -262,6 +269,7 @@ class Pipeline:
 
     async def caught_up(self) -> None:
         """Wait briefly until the store has what the calls so far have written."""
+        self._store.chores.run()
         self._tool_tally.flush()
         await self._last_requests.flush()
         await self._store.caught_up()
@@ -273,6 +281,7 @@ class Pipeline:
     async def close(self) -> None:
         """Stop the summary calls, and write out what is still in memory."""
         await self._jobs.close()
+        self._store.chores.run()
         self._tool_tally.flush()
         await self._last_requests.close()
         with suppress(StoreError):
@@ -293,10 +302,3 @@ def _final_answer(reply: list[Part]) -> str:
     if any(part.kind is Kind.CALL for part in reply):
         return ""
     return "\n\n".join(part.text for part in reply if part.kind is Kind.PROSE)
-
-
-async def _committed(write: Future[None] | None) -> None:
-    """Wait for a write. It goes on if the client hangs up, and its failure fails no call."""
-    if write:
-        with suppress(StoreError):
-            await asyncio.shield(asyncio.wrap_future(write))

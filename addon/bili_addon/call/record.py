@@ -10,18 +10,16 @@ from bili_addon.fold.stubs import clip
 from bili_addon.fold.units import Bytes
 from bili_addon.fold.view import Block
 from bili_addon.store.conversations import Conversation, Status
-from bili_addon.store.states import StateKey
+from bili_addon.store.states import State, StateKey
 
 _LONGEST_TITLE = 120
 
 
-def record_of(
-    state: CallState, reply: str = "", blocks: tuple[Block, ...] = (), status: Status | None = None
-) -> Record:
-    """What to store of a call. `reply` is the fingerprint of its reply, once that has come."""
+def state_after(state: CallState, reply: str = "") -> State:
+    """What the next call goes on from. `reply` is the fingerprint of this one's reply, once that has come."""
     context = state.context
-    history, earlier, lane = context.history, context.earlier, context.lane
-    stored = replace(
+    history, earlier = context.history, context.earlier
+    return replace(
         earlier,
         key=StateKey(context.conversation, history.spans[-1].outline, history.spans[-1].hash, reply),
         next_ref=history.ref_at(len(history)),
@@ -29,6 +27,14 @@ def record_of(
         view=state.view,
         meter=replace(state.meter, turns=len(history)),
     )
+
+
+def record_of(
+    state: CallState, reply: str = "", blocks: tuple[Block, ...] = (), status: Status | None = None
+) -> Record:
+    """What to store of a call."""
+    context = state.context
+    history, lane = context.history, context.lane
     conversation = Conversation(
         id=context.conversation,
         named=context.has_session_id,
@@ -46,7 +52,7 @@ def record_of(
         run=lane.run if lane.project in (None, context.call.folder) else "",
         session=context.identity.session,
     )
-    return Record(stored, earlier, history, conversation, blocks)
+    return Record(state_after(state, reply), context.earlier, history, conversation, blocks)
 
 
 def status_of(state: CallState) -> Status:

@@ -1,7 +1,6 @@
 """Writing a state to the store, with the originals and summaries that it rests on."""
 
 import sqlite3
-from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import blake2b
@@ -79,15 +78,15 @@ class Recorder:
         await self._store.write(partial(self._save, record))
         self._lineage.remember(record.state, record.earlier)
 
-    def save_later(self, record: Record | None, rows: list[LedgerRow]) -> Future[None]:
-        """Store the state after a reply, if the call has one, and the call's rows. Memory has the state at once."""
+    def save_later(self, record: Record | None, rows: list[LedgerRow]) -> None:
+        """Store the state after a reply, if the call has one, and the call's rows."""
         if record is None:
-            return self._store.write_eventually(partial(_with_rows, None, rows))
-        self._lineage.remember(record.state, record.earlier)
+            self._store.write_eventually(partial(_with_rows, None, rows))
+            return
         whole = partial(self._save, record)
         # What waits for a failing store must be small. A request can be tens of megabytes, and comes again anyway.
         light = partial(self._save_without_turns, record.state, record.conversation)
-        return self._store.write_eventually(partial(_with_rows, whole, rows), partial(_with_rows, light, rows))
+        self._store.write_eventually(partial(_with_rows, whole, rows), partial(_with_rows, light, rows))
 
     def retract(self, record: Record) -> None:
         """Take back what `save_now` stored for a call that the provider then refused."""

@@ -5,8 +5,11 @@ are not indexed yet by itself.
 """
 
 import sqlite3
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+
+from cachetools import LRUCache
 
 from bili_addon.fold.history import Kind, Turn
 from bili_addon.fold.search import passages
@@ -18,6 +21,7 @@ from bili_addon.store.segments import Builder, Segment
 
 _REPLY = (Kind.PROSE, Kind.CALL)
 _LAST_TURN = 2**62
+_MOST_KEPT = 4 * segments.FULL  # characters
 _BEHIND = """SELECT id FROM branches WHERE (SELECT max(id) FROM turns WHERE branch = branches.id) >
     coalesce((SELECT max(last_turn) FROM segments WHERE branch = branches.id AND version = ?), 0) ORDER BY id DESC"""
 
@@ -28,6 +32,13 @@ class Built:
 
     segment: Segment
     characters: int
+
+
+# What searches have built, by the branch and the key of the first turn, with what was attached to its turns then.
+_KEPT: LRUCache[tuple[int, bytes], tuple[Built, object]] = LRUCache(
+    _MOST_KEPT, getsizeof=lambda kept: kept[0].characters + 1
+)
+_KEPT_LOCK = threading.Lock()
 
 
 def catch_up(db: sqlite3.Connection, branches: set[int] | None = None) -> None:
@@ -42,6 +53,27 @@ def steps(db: sqlite3.Connection, branches: set[int] | None = None) -> Iterator[
         while more:
             more = _index_next(db, branch)
             yield
+
+
+def unstored(db: sqlite3.Connection, branch: int, after: int, last: int) -> Built | None:
+    """As `build`, for a search. What it builds is kept in memory, since one search is often followed by more.
+
+    The last turn gets a segment of its own, which is not kept: its answer and summaries may be still to come.
+    """
+    select = "SELECT key FROM turns WHERE branch = ? AND id > ? AND id < ? ORDER BY id LIMIT 1"
+    if not (first := db.execute(select, (branch, after, last)).fetchone()):
+        return build(db, branch, after, last)
+    name = (branch, first["key"])
+    with _KEPT_LOCK:
+        built, attached = _KEPT.get(name, (None, None))
+    if built and built.segment.last_turn < last and _attached(db, built.segment) == attached:
+        return built
+    built = build(db, branch, after, last - 1)
+    if built and built.characters < _MOST_KEPT:
+        kept = built, _attached(db, built.segment)
+        with _KEPT_LOCK:
+            _KEPT[name] = kept
+    return built
 
 
 def build(db: sqlite3.Connection, branch: int, after: int, last: int = _LAST_TURN) -> Built | None:
@@ -91,6 +123,9 @@ def _index_next(db: sqlite3.Connection, branch: int) -> bool:
         if _last_in_full_segment(db, branch) != after or _attached(db, built.segment) != attached:
             return True
         segments.save(db, built.segment, built.characters)
+    with _KEPT_LOCK:
+        for name in [name for name in _KEPT if name[0] == branch]:
+            del _KEPT[name]
     return built.characters >= segments.FULL
 
 
@@ -104,7 +139,8 @@ def _attached(db: sqlite3.Connection, segment: Segment) -> tuple[object, ...]:
     select = """SELECT count(*), count(blocks.id) FROM turns LEFT JOIN blocks ON blocks.turn = turns.id
         WHERE branch = ? AND turns.id BETWEEN ? AND ?"""
     counts = db.execute(select, (segment.branch, segment.first_turn, segment.last_turn)).fetchone()
-    return *counts, answers.text_after(db, segment.last_turn)
+    last_key = db.execute("SELECT key FROM turns WHERE id = ?", (segment.last_turn,)).fetchone()  # ids are used again
+    return *counts, *(last_key or ()), answers.text_after(db, segment.last_turn)
 
 
 def _date_before(db: sqlite3.Connection, branch: int, after: int) -> float | None:

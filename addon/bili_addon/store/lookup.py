@@ -123,7 +123,7 @@ class Lookup:
                     if unindexed > _MOST_UNINDEXED and not shelf.source.present:
                         self.incomplete = True
                         break
-                    if not (built := indexing.build(self._db, stretch.branch, after, stretch.last)):
+                    if not (built := indexing.unstored(self._db, stretch.branch, after, stretch.last)):
                         break
                     pieces.append((built.segment, stretch))
                     after, unindexed = built.segment.last_turn, unindexed + built.characters
@@ -148,7 +148,8 @@ class Lookup:
         for segment, numbers in segments.postings(self._db, self._stored_segments, keys):
             for window in self._stored[segment]:
                 found.update(_shifted(window, numbers))
-        for window, own_keys in self._unstored:
+        for window in self._unstored:
+            own_keys = window.segment.sorted_keys
             for key in own_keys[bisect_left(own_keys, keys.start) : bisect_left(own_keys, keys.stop)]:
                 found.update(_shifted(window, window.segment.postings[key]))
         return found
@@ -167,9 +168,9 @@ class Lookup:
         return {number: windows[0].segment for number, windows in self._stored.items()}
 
     @cached_property
-    def _unstored(self) -> list[tuple[_Window, list[int]]]:
-        """The windows onto segments that this search has built, each with its keys in order."""
-        return [(window, sorted(window.segment.postings)) for window in self._windows if not window.segment.id]
+    def _unstored(self) -> list[_Window]:
+        """The windows onto segments that are only in memory."""
+        return [window for window in self._windows if not window.segment.id]
 
 
 def _shifted(window: _Window, numbers: Iterable[int]) -> Iterator[int]:

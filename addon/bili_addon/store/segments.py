@@ -12,7 +12,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from typing import Self
 
 from bili_addon.fold.search import terms
@@ -21,6 +21,7 @@ from bili_addon.store import term_keys
 
 VERSION = 4  # of the rules that made a segment; those of any other version are ignored, and replaced
 FULL = 512 * 1024  # characters of text; a smaller segment is built again when its branch has grown
+_COMMON_TOKENS = 16_000
 
 
 @dataclass
@@ -56,6 +57,10 @@ class Segment:
     table: Table | None = None  # of a stored segment, read when it is needed
     postings: dict[int, list[int]] = field(default_factory=dict)  # of one that is not stored, by the term's key
 
+    @cached_property
+    def sorted_keys(self) -> list[int]:
+        return sorted(self.postings)
+
 
 class Builder:
     """Collects the passages of consecutive turns into a segment."""
@@ -78,16 +83,21 @@ class Builder:
 
     def segment(self, branch: int, first_turn: int, last_turn: int) -> Segment:
         """What has been added, with each distinct token turned into its terms once."""
-        by_term = defaultdict(list, self._renewals)
-        for token, numbers in self._by_token.items():
-            for term in terms.of_token(token.decode()):
-                by_term[term] += numbers
         postings: dict[int, list[int]] = defaultdict(list)
-        for term, numbers in by_term.items():
-            postings[term_keys.key(term)] += numbers
+        for topic, numbers in self._renewals.items():
+            postings[term_keys.key(topic)] += numbers
+        for token, numbers in self._by_token.items():
+            for key in _keys_of(token):
+                postings[key] += numbers
         table = self._table
         totals = (len(table.turns), sum(table.lengths), min(table.dates, default=0), max(table.dates, default=0))
         return Segment(branch, first_turn, last_turn, *totals, table=table, postings=postings)
+
+
+@lru_cache(maxsize=_COMMON_TOKENS)
+def _keys_of(token: bytes) -> tuple[int, ...]:
+    """The keys of a token's terms. Most of a segment's tokens were in the last one too."""
+    return tuple(map(term_keys.key, terms.of_token(token.decode())))
 
 
 def save(db: sqlite3.Connection, segment: Segment, characters: int) -> None:

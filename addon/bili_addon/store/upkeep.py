@@ -25,7 +25,7 @@ class Upkeep:
     def __init__(self, file: Path, is_wanted: Callable[[], bool]) -> None:
         self._file = file
         self._is_wanted = is_wanted
-        self._due, self._hurried, self._stopped = threading.Event(), threading.Event(), threading.Event()
+        self._due, self._stopped = threading.Event(), threading.Event()
         self._writes, self._written_at = 0, 0.0
         self._thread = threading.Thread(target=self._run, name="store-upkeep", daemon=True)
 
@@ -37,10 +37,6 @@ class Upkeep:
             self._thread.start()
         elif self._writes % _EVERY_WRITES == 0:
             self._due.set()
-
-    def hurry(self) -> None:
-        """Do any work that is waiting for a lull now."""
-        self._hurried.set()
 
     def stop(self) -> None:
         """Ask the thread to end. Nobody need wait for it: a step that is cut off is rolled back."""
@@ -65,9 +61,8 @@ class Upkeep:
     def _wait_for_a_lull(self) -> None:
         """Let a burst of calls pass, since work in this thread slows them. A model's next reply leaves time enough."""
         most_writes = self._writes + _MOST_WRITES_WITHOUT_LULL
-        self._hurried.clear()
         while time.monotonic() - self._written_at < _LULL_SECONDS and self._writes < most_writes:
-            if self._stopped.is_set() or self._hurried.wait(_LULL_SECONDS):
+            if self._stopped.wait(_LULL_SECONDS):
                 return
 
     def _pause(self, seconds: float) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
+from bili_addon.chores import Chores
 from bili_addon.store.database import BUSY_SECONDS, StoreError, connect, explained, opened, transaction
 from bili_addon.store.upkeep import Upkeep
 
@@ -50,10 +51,12 @@ class _Connection(threading.local):
 class Store:
     """Runs work on the store in one reading and one writing thread.
 
-    Every method raises StoreError when its work cannot be done, and tries the file again the next time.
+    Every method raises StoreError when its work cannot be done, and tries the file again the next time. Writes may be
+    waiting among the `chores`, so those are done before anything else is handed to a thread.
     """
 
     def __init__(self, file: Path, warn: Callable[[str], None]) -> None:
+        self.chores = Chores()
         self._file = file
         self._warn = warn
         self._connection = _Connection()
@@ -70,7 +73,7 @@ class Store:
 
     async def read[T](self, work: Work[T]) -> T:
         """Run a read in the reading thread."""
-        return await asyncio.wrap_future(self._reader.submit(self._run, work))
+        return await asyncio.wrap_future(self._submit(self._reader, self._run, work))
 
     async def write[T](self, work: Work[T]) -> T:
         """Commit a write. Returns when it, and so every earlier one, is done."""
@@ -78,28 +81,30 @@ class Store:
 
     def write_later[T](self, work: Work[T]) -> Future[T]:
         """Queue a write. If it fails, it is not tried again."""
-        return self._writer.submit(self._commit_in_order, work, None)
+        return self._submit(self._writer, self._commit_in_order, work, None)
 
     def write_eventually(self, work: Work[None], lighter: Work[None] | None = None) -> Future[None]:
         """Queue a write that is tried again if it fails. `lighter`, which holds less memory, then takes its place."""
-        return self._writer.submit(self._commit_in_order, work, lighter or work)
+        return self._submit(self._writer, self._commit_in_order, work, lighter or work)
 
-    def index_soon(self) -> None:
-        """Have the newest turns indexed without waiting for a lull, since one search is often followed by more."""
-        self._upkeep.hurry()
-
-    async def caught_up(self) -> None:
-        """Wait briefly for the writes that have been queued."""
-        await asyncio.wait([asyncio.wrap_future(self._writer.submit(lambda: None))], timeout=_CATCH_UP_SECONDS)
+    async def caught_up(self, patience_seconds: float | None = _CATCH_UP_SECONDS) -> None:
+        """Wait for the writes that have been queued, whether they succeed or not."""
+        await asyncio.wait([asyncio.wrap_future(self._submit(self._writer, lambda: None))], timeout=patience_seconds)
 
     async def close(self) -> None:
         """Finish the queued writes, try those that are owed once more, and close every connection."""
         self._upkeep.stop()
-        self._writer.submit(self._retry_owed)
+        self._submit(self._writer, self._retry_owed)
         for executor in (self._reader, self._writer):
             await asyncio.wrap_future(executor.submit(self._connection.close))
             executor.shutdown()
         self._connection.close()
+
+    def _submit[**P, T](
+        self, thread: ThreadPoolExecutor, job: Callable[P, T], *arguments: P.args, **named: P.kwargs
+    ) -> Future[T]:
+        self.chores.run()
+        return thread.submit(job, *arguments, **named)
 
     def _commit_in_order[T](self, work: Work[T], owed_on_failure: Work[None] | None) -> T:
         """Commit a write after those that are owed. If it fails, `owed_on_failure` joins them."""
