@@ -7,6 +7,7 @@ from dataclasses import replace
 from multidict import CIMultiDict
 
 from bili_addon.call.context import CallState
+from bili_addon.fold.history import Kind
 from bili_addon.transport.addresses import is_private
 from bili_addon.transport.call import Call
 from bili_addon.wire import encoding
@@ -68,8 +69,12 @@ def _wants_a_message(state: CallState) -> bool:
     """Whether the summary instruction is to be a message of its own, rather than the end of the last tool result.
 
     The result keeps the cached prefix under more chat templates. But GPT and the newer Claudes lose nothing by a
-    message, and may distrust orders in a result. After a failure, the other place is tried.
+    message, and may distrust orders in a result. An older Claude loses only its thinking, and where it has none, the
+    message leaves the last result in the cache. After a failure, the other place is tried.
     """
-    trusts_messages = state.model.name_parts.keeps_thinking and not is_private(state.context.call.url)
+    context, name = state.context, state.model.name_parts
+    has_thought = any(context.history[turn].of(Kind.THINKING) for turn in state.view.shown(len(context.history)))
+    loses_nothing = name.keeps_thinking or (name.family == "claude" and not has_thought)
+    may_have_a_template = context.wire.notices_in_results and is_private(context.call.url)
     after_a_failure = state.meter.summaries.failures % 2 == 1
-    return trusts_messages or after_a_failure
+    return (loses_nothing and not may_have_a_template) or after_a_failure

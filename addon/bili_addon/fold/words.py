@@ -111,6 +111,8 @@ def opening_edits(opening: Turn, limits: Limits, retired: bool, is_newest: bool)
     spoken = [each for each in opening.utterances if is_certain(each) and each.part.kind is Kind.SAID]
     passing = [part for part in opening.relayed if opening.dialect.is_passing(part.text) and not is_newest]
     edits = {part.key: stub(part, "from the client") for part in passing if part.nbytes > BULK_BYTES}
+    if retired:
+        edits = {part.key: f"[Folded {label(part.ref)}]" for part in passing}
     last_text = next((each for each in reversed(spoken) if each.text), None)
     for each in spoken:
         part, has_a_paste = each.part, pastes.is_mostly_pasted(each.text)

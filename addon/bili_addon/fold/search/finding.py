@@ -110,17 +110,19 @@ def _in_order(choices: list[_Choice]) -> list[_Choice]:
     for choice in sorted(choices, key=lambda choice: -choice.score):
         document = (choice.located.source.conversation, choice.located.passage.document.ref)
         seen[document] += 1
-        if choice.score >= floor:
+        if choice.score >= floor or choice.line.closeness:
             is_further = seen[document] > _LINES_A_DOCUMENT
             kept.append(replace(choice, score=_FURTHER_LINE * choice.score) if is_further else choice)
-    return sorted(kept, key=lambda choice: -choice.score)
+    return sorted(kept, key=lambda choice: (-choice.line.closeness, -choice.score))
 
 
 def _shared_out(ranked: list[_Choice], limit: int) -> list[_Choice]:
     """Up to `limit` lines, the present conversation's first. It and the others can each count on half."""
     present = [choice for choice in ranked if choice.located.source.present]
     others = [choice for choice in ranked if not choice.located.source.present]
-    present = present[: limit - min(len(others), limit // 2)]
+    close = sum(bool(choice.line.closeness) for choice in present)
+    for_others = max(min(limit // 2, limit - close), limit // 10)
+    present = present[: limit - min(len(others), for_others)]
     return present + others[: limit - len(present)]
 
 

@@ -21,6 +21,7 @@ type _Counts = dict[Keyword, float]
 _MOST_SPANS = 40  # of one keyword in one passage
 _ADJACENT = 12  # characters between two keywords that follow each other
 # How much a keyword counts on a line, by the form in which it stands there.
+_INSIDE_A_NAME = 0.95  # times that, for a word that is a part of an identifier
 _AS_WRITTEN, _OTHER_ENDING, _OTHER_STYLE, _IN_LOCATOR, _ONE_PART = 1.0, 0.9, 0.75, 0.75, 0.4
 # What each sign of a close match adds to a line's score, as a share of it.
 _LITERALS_BONUS, _IN_ORDER_BONUS, _WHOLE_QUERY_BONUS = 1.0, 0.1, 1.0
@@ -33,7 +34,8 @@ _CLOSE_TO_BEST_LINE = 0.8  # of its weight; a passage's other lines are no hits
 class MarkedLine:
     factor: float  # for the passage's score
     spans: list[Span]  # in the document's text, the rarest keyword's first; one empty span if it has no keyword
-    complete: bool  # it has every one of several keywords
+    complete: bool  # it has every one of several keywords, on the line or in its result's path or command
+    closeness: float = 0  # of a line of output or code that has them all itself: 1 if each stands as written
 
     @property
     def has_keyword(self) -> bool:
@@ -67,7 +69,8 @@ def lines_of(passage: Passage, query: Query, found: list[Matches]) -> list[Marke
             factor *= share**2
         elif best:
             factor *= share / best
-        lines.append(MarkedLine(factor, spans, complete))
+        has_all = complete and all(counts.get(each, 0) > _ONE_PART for each in rarity)
+        lines.append(MarkedLine(factor, spans, complete, _share(counts, rarity) if has_all else 0))
     return lines
 
 
@@ -116,7 +119,8 @@ def _spans(keyword: Keyword, text: str, lowered: str, parts_too: bool) -> dict[S
             return dict.fromkeys(spans, _AS_WRITTEN)
     if keyword.whole and (spans := _words_from(_written_stem(keyword.whole), text, lowered)):
         other = _OTHER_STYLE if keyword.parts else _OTHER_ENDING
-        return {span: _AS_WRITTEN if lowered.startswith(keyword.text, span[0]) else other for span in spans}
+        forms = {span: _AS_WRITTEN if lowered.startswith(keyword.text, span[0]) else other for span in spans}
+        return {span: form * (1 if _stands_alone(span, text) else _INSIDE_A_NAME) for span, form in forms.items()}
     parts = [_words_from(_written_stem(part), text, lowered) for part in keyword.parts if parts_too]
     if not parts or not all(parts):
         return {}
@@ -126,6 +130,11 @@ def _spans(keyword: Keyword, text: str, lowered: str, parts_too: bool) -> dict[S
         runs = [(start, last) for start, end in runs for first, last in following if 0 <= first - end <= 1]
     rarest_part = min(parts, key=len)
     return dict.fromkeys(runs, _OTHER_STYLE) or dict.fromkeys(rarest_part, _ONE_PART)
+
+
+def _stands_alone(span: Span, text: str) -> bool:
+    neighbours = text[max(span[0] - 1, 0) : span[0]] + text[span[1] : span[1] + 1]
+    return not any(each.isalnum() or each == "_" for each in neighbours)
 
 
 def _occurrences(needle: str, lowered: str) -> Iterator[Span]:

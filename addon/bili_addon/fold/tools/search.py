@@ -10,7 +10,7 @@ from bili_addon.fold.search.index import Located
 from bili_addon.fold.tools.base import TEXT, ToolInput, ToolOutput, ToolSpec, object_schema, whole_number
 from bili_addon.fold.units import Tokens
 
-HITS, ANSWER_BYTES = 30, 4000  # about 1,200 tokens
+HITS, ANSWER_BYTES = 40, 4000  # about 1,200 tokens
 _MOST_HITS = 100
 _PASTE = 1000  # characters; a longer message may hold what the model is looking for
 
