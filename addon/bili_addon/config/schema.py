@@ -40,7 +40,7 @@ class Compress(Section):
         None, "Fold each time the context has grown by this much. Unset: fold when it pays"
     )
     preserve_recent_messages: kind.Count = setting(5, "The newest model turns, which are never folded")
-    preserve_recent_tokens: kind.Tokens = setting(5000, "The newest tokens, which are never folded")
+    preserve_recent_tokens: kind.Tokens = setting(3500, "The newest tokens, which are never folded")
     protected_tools: kind.Names = setting((), "Tools whose calls and results are never folded")
     protected_latest_tools: kind.Names = setting((), "Tools whose newest call and result are never folded")
     tiers: kind.Switch = setting(True, "Let summaries be summarised")

@@ -11,11 +11,11 @@ from dataclasses import replace
 from itertools import groupby
 
 from bili_addon.fold import index
-from bili_addon.fold.actions import Verb
+from bili_addon.fold.actions import Verb, file_name
 from bili_addon.fold.history import History, label, span
 from bili_addon.fold.prompts import FOLDED_HISTORY
 from bili_addon.fold.text import well_formed
-from bili_addon.fold.view import Code, Section, View
+from bili_addon.fold.view import Section, View
 from bili_addon.fold.working_set import GAP
 
 _OLD_STEP = "[The step above is an old one, {refs}. It is kept because it is still in force or of use.]"
@@ -27,7 +27,7 @@ def texts(view: View, waiting: Sequence[Section] = ()) -> tuple[str, ...]:
     """What a view's desk says, after these sections of the head."""
     found = [section.text for section in waiting]
     if view.code:
-        found += [_CODE, *_code_texts(view.code)]
+        found += [_CODE, *_code_texts(view)]
     if view.index:
         found.append(index.text(view.index))
     if view.checkpoint:
@@ -68,13 +68,20 @@ def lifted(view: View) -> View:
     return replace(view, patches=patches, desk_turn=0)
 
 
-def _code_texts(code: tuple[Code, ...]) -> list[str]:
+def _code_texts(view: View) -> list[str]:
     """The pieces of each file, oldest first. Those whose calls were answered alike stand under one title."""
-    in_order = sorted(code, key=lambda piece: (piece.path, piece.ref))
+    in_order = sorted(view.code, key=lambda piece: (piece.path, piece.ref))
     found = []
     for (path, verb, result), group in groupby(in_order, key=lambda piece: (piece.path, piece.verb, piece.result)):
         first, *others = group
         call = "Edit" if verb == Verb.EDIT else "Write"
-        lines = [f'[{call} {label(first.ref)} of {path}, answered "{result}"]\n{first.text}']
+        lines = [f'[{call} {label(first.ref)} of {_short_path(path, view)}, answered "{result}"]\n{first.text}']
         found.append("\n".join(lines + [f"[{label(piece.ref)}, likewise]\n{piece.text}" for piece in others]))
     return found
+
+
+def _short_path(path: str, view: View) -> str:
+    """The file's name alone, if the index below gives its path and no other file has that name."""
+    name, listed = file_name(path), {entry.subject for entry in view.index}
+    namesakes = {each for each in listed.union(piece.path for piece in view.code) if file_name(each) == name}
+    return name if path in listed and namesakes == {path} else path

@@ -47,7 +47,7 @@ class Limits:
     emergency_share: float = 0.95
     growth_step: int | None = None
     recent_turns: int = 5
-    recent_tokens: int = 5000
+    recent_tokens: int = 3500
     protected_tools: tuple[str, ...] = ()
     protected_latest_tools: tuple[str, ...] = ()
     tiers: bool = True

@@ -1,8 +1,11 @@
 """Which old file contents stay in view, and how much of each is still current.
 
-What stays is chosen by the chance that an edit will quote it, against its size. In recorded conversations, code that
-the model wrote itself is quoted more often for its size than code that it read. A file read whole is often edited a
-little later; a stretch of one, at once or never.
+In recorded sessions, the chance that an edit quotes a piece falls with each call since its file was last touched. So a
+piece's **rent** is its size times those calls, and it stays while that is within the allowance for its kind:
+
+- Code that the model wrote is quoted more often than code that it read.
+- A file read whole is often edited a little later; a stretch of one, at once or never.
+- Any part of a file that the model wrote whole may be edited, so its size counts for less.
 
 Code is shown as it stands now or not at all. A later edit takes out the lines that it quotes, and anything else that
 may have changed the file takes out the whole piece.
@@ -21,11 +24,12 @@ from bili_addon.fold.units import Allowance, Bytes, Tokens
 from bili_addon.fold.unwrap import readable
 from bili_addon.fold.view import Code, View
 
-# Contents stay while their tokens, times the calls since their file was last touched, are within an allowance.
-_CODE_ALLOWANCE, _READ_ALLOWANCE = Tokens(40_000), Tokens(30_000)
-_PARTIAL_READ_FACTOR, _LEAST_IDLE = 10, 8
-_CODE_SHARE, _READ_SHARE = 0.12, 0.1  # of the room
-_SHORTEST_CODE, _SHORTEST_REMAINDER = Bytes(50), Bytes(120)
+_CODE_ALLOWANCE, _READ_ALLOWANCE, _STRETCH_ALLOWANCE = Tokens(42_000), Tokens(34_000), Tokens(6000)
+_LEAST_IDLE = 8  # calls
+_SMALL_FILE, _LARGE_FILE_POWER = Bytes(4500), 0.4  # a larger written file's size counts by this power
+_AROUND_A_READ = Bytes(400)  # its turn stays with it
+_SHARE = 0.45  # of the room
+_SHORTEST_CODE, _LEAST_BETWEEN_GAPS = Bytes(50), Bytes(120)
 _DISTINCT_LINE, _SHORT_LINE = 20, 4  # characters; a shorter line than the first may stand in many places
 _LONGEST_RESULT = 80  # characters quoted
 _REFS_A_CALL = 3
@@ -69,10 +73,10 @@ class WorkingSet:
 def survey(history: History, view: View, before: int, limits: Limits) -> WorkingSet:
     """What deserves to stay, of the view's code and of the turns older than `before`."""
     snapshots = _snapshots(history, view)
-    wanted = [each for each in snapshots if each.turn < before and not each.replaced and _is_wanted(each, limits)]
-    code = sorted((each for each in wanted if each.written), key=lambda each: (each.idle, -each.ref))
-    reads = sorted((each for each in wanted if not each.written), key=_rent)
-    staying = _within(code, limits.share(_CODE_SHARE)) + _within(reads, limits.share(_READ_SHARE))
+    old = [each for each in snapshots if each.turn < before and not each.replaced]
+    wanted = sorted((each for each in old if _is_wanted(each, limits)), key=lambda each: _rent_share(each, limits))
+    allowance = Allowance(limits.share(_SHARE))
+    staying = [each for each in wanted if allowance.take(each.nbytes)]
     return WorkingSet(staying, {snapshot.ref for snapshot in snapshots if snapshot.replaced})
 
 
@@ -83,18 +87,20 @@ def outcome(exchange: Exchange) -> str:
 
 
 def _is_wanted(snapshot: FileSnapshot, limits: Limits) -> bool:
-    if snapshot.written:
-        return snapshot.nbytes >= _SHORTEST_CODE and _rent(snapshot) <= limits.to_bytes(_CODE_ALLOWANCE)
-    return _rent(snapshot) <= limits.to_bytes(_READ_ALLOWANCE)
+    is_trivial = snapshot.written and snapshot.nbytes < _SHORTEST_CODE
+    return not is_trivial and _rent_share(snapshot, limits) <= 1
 
 
-def _rent(snapshot: FileSnapshot) -> float:
-    return snapshot.nbytes * max(snapshot.idle, _LEAST_IDLE) * (_PARTIAL_READ_FACTOR if snapshot.lines else 1)
-
-
-def _within(snapshots: list[FileSnapshot], nbytes: Bytes) -> list[FileSnapshot]:
-    allowance = Allowance(nbytes)
-    return [snapshot for snapshot in snapshots if allowance.take(snapshot.nbytes)]
+def _rent_share(snapshot: FileSnapshot, limits: Limits) -> float:
+    """A piece's rent, as a share of its allowance."""
+    size: float = snapshot.nbytes
+    allowance = _CODE_ALLOWANCE
+    if not snapshot.written:
+        size += _AROUND_A_READ
+        allowance = _STRETCH_ALLOWANCE if snapshot.lines else _READ_ALLOWANCE
+    elif snapshot.verb == Verb.WRITE and size > _SMALL_FILE:
+        size = _SMALL_FILE * (size / _SMALL_FILE) ** _LARGE_FILE_POWER
+    return size * max(snapshot.idle, _LEAST_IDLE) / limits.to_bytes(allowance)
 
 
 def _snapshots(history: History, view: View) -> list[FileSnapshot]:
@@ -105,17 +111,21 @@ def _snapshots(history: History, view: View) -> list[FileSnapshot]:
         by_name[file_name(code.path)].append(
             FileSnapshot(code.verb, code.path, code.text, code.ref, result=code.result)
         )
-    touched = {file_name(entry.subject): max(entry.refs.values()) for entry in view.index}
+    touched: dict[str, dict[str, int]] = defaultdict(dict)  # by name and then by path, the newest ref
+    for entry in view.index:
+        touched[file_name(entry.subject)][entry.subject] = max(entry.refs.values())
     for index in turns[-_LONGEST_LOOK_BACK:]:
         for exchange in history[index].exchanges:
             _update(by_name, exchange)
             if name := file_name(exchange.action.path):
-                touched[name] = max(exchange.result.ref, touched.get(name, 0))
+                paths, path = touched[name], exchange.action.path
+                paths[path] = max(exchange.result.ref, paths.get(path, 0))
                 by_name[name] += _held_by(exchange, index, view)
     now, found = history.ref_at(len(history)), []
     for name, snapshots in by_name.items():
         for snapshot in snapshots:
-            last_touched = max(snapshot.ref, touched.get(name, 0))
+            touches = [ref for path, ref in touched[name].items() if same_file(path, snapshot.path)]
+            last_touched = max([snapshot.ref, *touches])
             if last_touched >= view.task_ref:
                 found.append(replace(snapshot, idle=(now - last_touched) / _REFS_A_CALL))
     return found
@@ -181,7 +191,12 @@ def _apply(snapshot: FileSnapshot, later: Exchange, is_void: bool) -> None:
         snapshot.edited_in = later.call.ref
     elif action.quoted:
         snapshot.text = _without_quoted(snapshot.text, action.quoted, action.written)
-        snapshot.replaced = GAP in snapshot.text and byte_size(snapshot.text.replace(GAP, "")) < _SHORTEST_REMAINDER
+        snapshot.replaced = _is_in_scraps(snapshot.text)
+
+
+def _is_in_scraps(code: str) -> bool:
+    """Whether so little is left between the gaps that the code would mislead more than it tells."""
+    return byte_size(code.replace(GAP, "")) < code.count(GAP) * _LEAST_BETWEEN_GAPS
 
 
 def _without_quoted(code: str, quoted: str, written: str) -> str:
