@@ -18,7 +18,7 @@ from bili_addon.fold.view import LOG_TIER, Block, Holds, Rule, Task, View
 
 type Calendar = tuple[tuple[int, str], ...]  # the first ref of each day on which the conversation went on, and its date
 
-_LOG_SHARE, _RULES_SHARE = 0.02, 0.25  # of the room
+_LOG_SHARE, _RULES_SHARE = 0.04, 0.25  # of the room
 _LEAST_RULES_ROOM = Bytes(4000)
 _SHORTEST_RULE, _LONGEST_RULE = 4, 1000  # characters
 _SHORTEST_TITLE, _LONGEST_TITLE, _LONGEST_OUTCOME = 8, 80, 1500  # characters
