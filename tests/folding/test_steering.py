@@ -157,6 +157,7 @@ def test_pins_and_the_users_own_rules_can_be_restated_at_every_call(rig_for, pro
         bili(proxy, "pin", "--global", RULE)
         rig.say("Always answer in French.")
         rig.work_until_folded()
+        assert rig.prompts[-1].text.count(RULE) == 2  # in the opening and the newest turn: the fold drops the others
         rig.work(3)
     assert all(RULE in prompt.items[-1].text for prompt in rig.prompts[2:])
     assert all("- Always answer in French." in prompt.items[-1].text for prompt in rig.prompts[-4:])

@@ -121,3 +121,38 @@ def test_no_call_is_shown_with_an_argument_cut_short(lines):
     for call, edits in shortened:
         assert json.loads(edits[call.key]) == {"path": call.arguments["path"]}
         assert "shown without its long content" in edits[str(call.ref + 1)]
+
+
+def lines_of_a_plan(count):
+    return "".join(f"Step {number} of the plan is to move one more module.\n" for number in range(count))
+
+
+@pytest.mark.parametrize(("idle_calls", "stays"), [(0, True), (40, False)])
+def test_a_long_file_that_the_model_wrote_stays_while_it_is_being_edited(idle_calls, stays):
+    conversation = Conversation().run("write", {"path": "plan.md", "content": lines_of_a_plan(700)}, "Saved.")
+    edit = {"path": "plan.md", "old": "Step 3 of the plan is to move one more module.", "new": "Step 3 is done."}
+    conversation.work(22).run("edit", edit, "Edit applied.").work(idle_calls, tokens=50).folded()
+    assert any("Step 650 of the plan" in piece.text for piece in conversation.view.code) is stays
+
+
+def test_code_that_later_edits_have_left_in_scraps_is_not_shown():
+    conversation = Conversation().run("write", {"path": "plan.md", "content": lines_of_a_plan(20)}, "Saved.")
+    for number in range(1, 20, 2):
+        line = f"Step {number} of the plan is to move one more module."
+        conversation.run("edit", {"path": "plan.md", "old": line, "new": "Done."}, "Edit applied.")
+    conversation.folded()
+    assert conversation.view.code == ()
+
+
+@pytest.mark.parametrize(("path", "stays"), [(PATH, True), ("/other/src/pay.py", False)])
+def test_a_finished_tasks_code_stays_only_if_the_new_task_touches_that_very_file(path, stays):
+    conversation = edited()
+    began = conversation.say("Now the refunds.")
+    conversation.run("edit", {"path": path, "old": "import a", "new": "import b"}, "Edit applied.")
+    assert (BODY in conversation.folded(taskBegan=began, finished="Prices are summed.")) is stays
+
+
+def test_code_is_titled_by_its_files_name_only_where_the_index_leaves_no_doubt_which_that_is():
+    assert " of pay.py, answered" in edited().folded()
+    twins = edited().run("edit", {"path": "/p/old/pay.py", "old": "pass", "new": BODY}, "Edit applied.").folded()
+    assert (f" of {PATH}, answered" in twins, " of /p/old/pay.py, answered" in twins) == (True, True)

@@ -195,3 +195,23 @@ def test_a_renamed_tool_is_named_rightly_in_every_text():
     given = tools.ToolInput(conversation, conversation.view, conversation.limits, None, nothing, 1000, None)
     refusal, _ = tools.answer("decompress", Part(Kind.CALL, arguments={"blockId": "m99999"}), given)
     assert "; bili_search_context gives" in refusal.text
+
+
+def test_the_clients_own_commands_in_the_opening_leave_with_the_first_task():
+    commands = ["<command-name>/model</command-name>", "<local-command-stdout>Set model to opus</local-command-stdout>"]
+    rules = "<system-reminder>Contents of /p/CLAUDE.md: use tabs</system-reminder>"
+    conversation = Conversation([rules, *commands, "Mend the parser."]).work(5)
+    text = conversation.folded(taskBegan=conversation.say("Now the printer."), finished="The parser is mended.")
+    assert ("/model" in text, "Set model" in text, "use tabs" in text) == (False, False, True)
+
+
+def test_a_summary_claims_no_refs_of_the_task_that_it_reports_as_finished():
+    conversation = Conversation().work(5)
+    began = conversation.say("Now the printer.")
+    assert f"[Summary b1 of {began}–" in conversation.folded(taskBegan=began, finished="The parser is mended.")
+
+
+def test_a_task_that_began_with_a_dropped_file_is_titled_by_the_words_after_it():
+    conversation = Conversation("'/var/folders/T/Screenshot at 01.27.png'\n\nWhy do the colours differ?").work(5)
+    text = conversation.folded(taskBegan=conversation.say("Now the printer."), finished="It was a setting.")
+    assert 'begun with "Why do the colours differ?"' in text

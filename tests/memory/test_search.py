@@ -287,3 +287,37 @@ def test_no_query_can_fail(talk, settle):
     for _ in range(300):
         query = "".join(chance.choices(pieces, k=chance.randint(0, 6)))
         assert all(hit.text for hit in hits(talk, query))
+
+
+def test_a_line_with_every_keyword_comes_before_lines_that_owe_one_to_their_command(talk):
+    rows = "\n".join(f"/srv/shop/cart.go-{number}- return nil" for number in range(60))
+    talk.add(*ran("read", "/srv/shop/cart.go: type RewindPoint struct", path="notes.txt"))
+    talk.add(*ran("bash", rows, command="grep -C 30 RewindPoint"))
+    assert hits(talk, "shop cart RewindPoint")[0].text.endswith("type RewindPoint struct")
+
+
+def test_words_that_stand_alone_come_before_the_same_words_inside_identifiers(talk):
+    talk.add(*ran("bash", "// Parse the transcript to extract modified files", command="cat a.go"))
+    talk.add(*ran("bash", "\n".join(f"x{n} := extractModifiedFromTranscript()" for n in range(30)), command="cat b.go"))
+    assert hits(talk, "extract modified transcript")[0].text.startswith("// Parse")
+
+
+def test_other_conversations_do_not_crowd_out_the_present_ones_lines_with_every_keyword(db, talk):
+    for conversation, name in ((Stock(db), "old"), (talk, "new")):
+        conversation.add(*ran("bash", "\n".join(f"{name}_{n} refund failed" for n in range(40)), command="make"))
+    assert [bool(hit.prefix) for hit in hits(talk, "refund failed", limit=20)] == [False] * 18 + [True] * 2
+
+
+def test_a_second_search_indexes_only_what_is_new_and_sees_what_was_attached_meanwhile(talk, monkeypatch):
+    pad(talk, 20)
+    middle = talk.mark
+    pad(talk, 2)
+    assert hits(talk, "quartz") == []
+    added, add = [], segments.Builder.add
+    monkeypatch.setattr(segments.Builder, "add", lambda self, turn, *rest: (added.append(turn), add(self, turn, *rest)))
+    talk.add(said("The word is quartz."))
+    assert (len(hits(talk, "quartz")), len(set(added))) == (1, 2)
+    newest, talk.mark = talk.mark, middle
+    talk.summarise("A heron was seen.")
+    talk.mark = newest
+    assert [hit.ref for hit in hits(talk, "heron")] == ["b1"]

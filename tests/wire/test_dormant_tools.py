@@ -6,7 +6,6 @@ import subprocess
 import time
 import uuid
 
-import httpx2
 import pytest
 
 from bili_addon.accounting.dormant_tools import IDLE_CALLS, long_unused
@@ -16,11 +15,11 @@ from bili_addon.reports.tools import page, report
 from bili_addon.store import database, tool_uses
 from bili_addon.store.tool_uses import ToolRecord
 from bili_addon.wire import schemas
-from tests.folding.rig import Rig, bili
+from tests.folding.rig import bili
 from tests.mock import Call, Reply
 from tests.proxy import BILI, Proxy
 from tests.wire import shapes
-from tests.wire.conftest import EAGER
+from tests.wire.conftest import EAGER, rigs_through
 
 MANUAL = "Check the ticket twice before you file it. " * 40
 ARGUMENTS = {"title": "Broken", "labels": ["bug"]}
@@ -58,20 +57,13 @@ def name():
 
 @pytest.fixture
 def rig_for(proxy, name):
-    rigs = []
-
-    def make(protocol, *client_shapes, proxy=proxy, tools=None, rules=None, **agent):
-        rig = stack.enter_context(Rig(protocol, proxy, rules, more_tools=tools or [large(name)], **agent))
-        rig.client, rig.lines = shapes.Reshaping(client_shapes), 2
-        if client_shapes:
-            rig.agent.sdk = rig.agent.connect(stack.enter_context(httpx2.Client(transport=rig.client, timeout=60)))
-        rigs.append(rig)
+    def make(protocol, *client_shapes, tools=None, **options):
+        rig = make_plain(protocol, *client_shapes, more_tools=tools or [large(name)], **options)
+        rig.lines = 2
         return rig
 
-    with contextlib.ExitStack() as stack:
+    with rigs_through(proxy) as make_plain:
         yield make
-    assert [rejection for rig in rigs for rejection in rig.provider.rejections] == []
-    assert not proxy.log.exists() or "Traceback" not in proxy.log.read_text()
 
 
 def declared_in_full(prompt):

@@ -79,6 +79,15 @@ def test_a_model_that_keeps_its_thinking_gets_the_instruction_as_a_message(rig_f
     assert rig.summaries[0].news[-1].kind == "text"
 
 
+def test_an_older_claude_that_has_not_thought_gets_the_instruction_as_a_message_after_the_cached_result(rig_for):
+    rig = rig_for("anthropic", model="claude-haiku-4-5")
+    for number in range(40):
+        rig.step(Reply(calls=[bash(f"step {number}")]))
+    asked = rig.summaries[0]
+    assert asked.news[-1].kind == "text"
+    assert asked.usage.cached == before(rig, asked).tokens
+
+
 def test_an_instruction_that_was_ignored_in_a_result_is_next_sent_as_a_message(rig_for):
     rig = rig_for("chat")
     rig.summary = lambda prompt: (summarise if prompt.news[-1].kind == "text" else deaf)(prompt)

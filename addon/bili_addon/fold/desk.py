@@ -20,7 +20,10 @@ from bili_addon.fold.working_set import GAP
 
 _OLD_STEP = "[The step above is an old one, {refs}. It is kept because it is still in force or of use.]"
 _CHECKPOINT = "[Checkpoint{when}. Steps after it may have done what it lists as remaining.]"
-_CODE = f"[Text of your writes and edits, under what each was answered. {GAP} stands for lines that may have changed.]"
+_CODE = (
+    f"[Text of your writes and edits, under what each was answered. {GAP} stands for lines that may have changed. "
+    "It is as old as its ref: changes by the user, and any that a summary tells of, do not show here.]"
+)
 
 
 def texts(view: View, waiting: Sequence[Section] = ()) -> tuple[str, ...]:

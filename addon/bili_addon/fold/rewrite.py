@@ -44,6 +44,7 @@ def start_of(history: History, view: View, limits: Limits, draft: PendingSummary
     covered = max(view.covered, draft.through)
     view = replace(view, head=sections, covered=covered, next_block=draft.blocks[-1].number + 1)
     view, logged = tasks.with_report(history, view, draft.report, calendar, limits)
+    view = _with_title_from_task(view, draft.blocks[-1])
     if draft.checkpoint:
         view = replace(view, checkpoint=draft.checkpoint, checkpoint_ref=history.ref_at(draft.through) - 1)
     return Start(view, draft.blocks + logged)
@@ -92,6 +93,14 @@ def inherited(history: History, view: View, limits: Limits) -> View:
     patches = _kept_patches(history, view, {turn: spared.get(turn, frozenset()) for turn in view.kept})
     view = replace(view, patches={**view.patches, **patches, 0: _opening(history, view, limits)})
     return desk.laid_out(history, view, view.cut)
+
+
+def _with_title_from_task(view: View, block: Block) -> View:
+    """A summary in whose range the task in hand began leaves the earlier work out, so its title does too."""
+    if block.sources or not block.first_ref < view.task_ref <= block.last_ref:
+        return view
+    titled = replace(head.block_section(replace(block, first_ref=view.task_ref), view.folds + 1), on_desk=True)
+    return replace(view, head=tuple(titled if section.block == block.number else section for section in view.head))
 
 
 def _kept(history: History, view: View, spared: Spared, cut: int) -> Spared:

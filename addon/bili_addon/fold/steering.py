@@ -29,7 +29,7 @@ def with_rules(
     withdrawn = [rule for rule in view.rules if rule not in rules]
     notice = "\n".join([*_listed(_PINNED, pins), *_listed(_STATED, _newest(stated)), *_listed(_WITHDRAWN, withdrawn)])
     if folded and last:
-        view = _with_current_pins_in_opening(view, pins)
+        view = _with_current_pins_in_opening(_without_restatements(view), pins)
     if notice not in view.patch(last).notices:
         view = view.with_notice(last, notice)
     return replace(view, rules=rules), replace(record, rules_at=last)
@@ -51,6 +51,15 @@ def _newest(rules: tuple[str, ...]) -> list[str]:
 
 def _listed(title: str, rules: Sequence[str]) -> list[str]:
     return [title, *(f"- {rule}" for rule in rules)] if rules else []
+
+
+def _without_restatements(view: View) -> View:
+    """The view without the lists of rules in its later turns. They may be out of date, and at a fold this is free."""
+    for turn, patch in view.patches.items():
+        notices = tuple(each for each in patch.notices if _WITHDRAWN in each or not each.startswith((_PINNED, _STATED)))
+        if turn and notices != patch.notices:
+            view = view.with_patch(turn, replace(patch, notices=notices))
+    return view
 
 
 def _with_current_pins_in_opening(view: View, pins: tuple[str, ...]) -> View:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bili_addon.fold import head, pastes, tasks
+from bili_addon.fold import head, tasks
 from bili_addon.fold.actions import leaves
 from bili_addon.fold.arguments import Refused, loosely
 from bili_addon.fold.history import History, Json, Kind, Turn, byte_size, label, span
@@ -99,7 +99,7 @@ class SummaryRequest:
         if not later:
             return [rules]
         lines = [
-            f'{label(message.ref)} "{clip(pastes.typed_only(message.text), _CANDIDATE_LENGTH)}"'
+            f'{label(message.ref)} "{message.opening_words(_CANDIDATE_LENGTH)}"'
             for message in (first, *later[-_MOST_CANDIDATES:])
         ]
         if len(later) > _MOST_CANDIDATES:

@@ -28,6 +28,7 @@ _LASTING = re.compile(
     r"|从现在起|从现在开始|从今以后|今後は|これからは|앞으로는|отныне",
     re.IGNORECASE,
 )
+_DROPPED_FILES = re.compile(r"""\A(?:(?:'/[^'\n]+'|"(?:/|\w:)[^"\n]+"|/[^/\s]+/\S+) *\n\s*)+(?=\S)""")
 _SHORT_LEAD_IN, _LONGEST_LEAD_IN = 50, 300  # characters
 _USER = "User"
 LIFTED_BY = " => "
@@ -55,6 +56,11 @@ class Message:
     ref: int
     text: str
     speaker: str
+
+    def opening_words(self, length: int) -> str:
+        """The start of what was typed. The path of a file that was dropped into the terminal before it says nothing."""
+        typed = pastes.typed_only(self.text)
+        return clip(_DROPPED_FILES.sub("", typed), length)
 
 
 def messages(history: History, view: View, turns: int) -> list[Message]:
@@ -217,7 +223,7 @@ def _entry(view: View, said: list[Message], last_ref: int, outcome: str, calenda
     """The log's entry for the task of these messages. A stray key or a bare command makes no title."""
     first = said[0]
     telling = next((message for message in said if len(message.text) >= _SHORTEST_TITLE), first)
-    title = clip(pastes.typed_only(telling.text), _LONGEST_TITLE)
+    title = telling.opening_words(_LONGEST_TITLE)
     task = Task(date_of(last_ref, calendar), title, clip(outcome, _LONGEST_OUTCOME))
     sources = tuple(section.block for section in view.head if section.block and section.first_ref <= last_ref)
     heading = ", ".join(filter(None, (f"b{view.next_block}", task.date, span(first.ref, last_ref))))

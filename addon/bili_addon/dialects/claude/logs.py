@@ -18,9 +18,9 @@ from bili_addon.dialects.logs.records import (
     Compaction,
     Entry,
     Log,
+    LoggedUsage,
     Message,
     Session,
-    Tokens,
     UnreadableLog,
     reading,
 )
@@ -114,7 +114,7 @@ class _Tree:
     def _call(self, record: Json) -> Call:
         message = record["message"]
         usage, model = message["usage"], message["model"]
-        tokens = Tokens(
+        tokens = LoggedUsage(
             fresh=usage.get("input_tokens") or 0,
             cached=usage.get("cache_read_input_tokens") or 0,
             written=usage.get("cache_creation_input_tokens") or 0,

@@ -12,7 +12,16 @@ from pathlib import Path
 from bili_addon.dialects import ANY_CLIENT
 from bili_addon.dialects.logs.files import Lines, folder_from, logs_in, seconds, stamp
 from bili_addon.dialects.logs.providers import host_of
-from bili_addon.dialects.logs.records import Call, Compaction, Log, Message, Session, Tokens, UnreadableLog, reading
+from bili_addon.dialects.logs.records import (
+    Call,
+    Compaction,
+    Log,
+    LoggedUsage,
+    Message,
+    Session,
+    UnreadableLog,
+    reading,
+)
 from bili_addon.fold.history import Json
 
 _ID_LENGTH = 36  # of the UUID that ends a file's name
@@ -136,7 +145,7 @@ class _Thread:
             return
         self._counted.add(name)
         cached, written = usage.get("cached_input_tokens") or 0, usage.get("cache_write_input_tokens") or 0
-        tokens = Tokens(max(usage["input_tokens"] - cached - written, 0), cached, written, usage["output_tokens"])
+        tokens = LoggedUsage(max(usage["input_tokens"] - cached - written, 0), cached, written, usage["output_tokens"])
         self.session.entries.append(Call(name, model, host_of(self._provider, model), tokens))
 
     def _add_compaction(self, payload: Json) -> None:

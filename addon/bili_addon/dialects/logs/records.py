@@ -32,7 +32,7 @@ class Message(NamedTuple):
     injected: bool = False  # the log says that the client wrote it, though in the user's role
 
 
-class Tokens(NamedTuple):
+class LoggedUsage(NamedTuple):
     """The usage of a call. The first three add up to its prompt."""
 
     fresh: int
@@ -48,7 +48,7 @@ class Call(NamedTuple):
     id: str  # the same in each log that holds a copy of it, as a fork's does
     model: str
     provider: str  # its host, or empty if the log does not show that
-    tokens: Tokens
+    tokens: LoggedUsage
     output_is_final: bool = True  # false if the client logged the count before the reply had ended
 
 

@@ -20,9 +20,9 @@ from bili_addon.dialects.logs.records import (
     Compaction,
     Entry,
     Log,
+    LoggedUsage,
     Message,
     Session,
-    Tokens,
     UnreadableLog,
     reading,
 )
@@ -106,7 +106,7 @@ def _call(message: Json) -> Call | None:
     if not counts or not (counts["input"] or counts["cache"]["read"] or counts["cache"]["write"]):
         return None
     output = counts["output"] + counts.get("reasoning", 0)
-    tokens = Tokens(counts["input"], counts["cache"]["read"], counts["cache"]["write"], output)
+    tokens = LoggedUsage(counts["input"], counts["cache"]["read"], counts["cache"]["write"], output)
     model = message["modelID"]
     return Call(f"{message['time']['created']} {tokens}", model, host_of(message["providerID"], model), tokens)
 

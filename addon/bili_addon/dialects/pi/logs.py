@@ -18,9 +18,9 @@ from bili_addon.dialects.logs.records import (
     Compaction,
     Entry,
     Log,
+    LoggedUsage,
     Message,
     Session,
-    Tokens,
     UnreadableLog,
     reading,
 )
@@ -103,7 +103,7 @@ def _call(record: Json, provider: str, model: str) -> Call | None:
     if not usage or not (usage["input"] or usage["cacheRead"] or usage["cacheWrite"]):
         return None
     model = holder.get("model", model)
-    tokens = Tokens(
+    tokens = LoggedUsage(
         usage["input"], usage["cacheRead"], usage["cacheWrite"], usage["output"], usage.get("cacheWrite1h", 0)
     )
     return Call(
