@@ -112,8 +112,8 @@ class CallContext:
     @cached_property
     def asked_cache_seconds(self) -> int | None:
         """The life that the request asks for its cache entry, if it asks."""
-        newest_turn = self.history.raw(len(self.history) - 1)
-        return self.wire.asked_cache_seconds(b"".join((self.request.envelope.raw, newest_turn)))
+        in_newest_turn = self.wire.asked_cache_seconds(bytes(self.history.raw(len(self.history) - 1)))
+        return max(filter(None, (self.request.envelope.asked_cache_seconds, in_newest_turn)), default=None)
 
     def fixed_bytes_of(self, view: View) -> int:
         """The same as it is sent, with the view's dormant tools in short."""

@@ -76,6 +76,7 @@ class Envelope:
         self.tools: ToolList = next(same, None) or ToolList(wire, definitions)
         self.written_for: object = None
         self.written = b""  # as it was last sent
+        self.written_marks: list[bytes] = []  # the cache marks in that
 
     @property
     def levels(self) -> int:
@@ -103,6 +104,11 @@ class Envelope:
         """The most tokens that the client allows the reply; 0 if it does not say."""
         holder = self.wire.limit_holder(self.fields)
         return next(filter(None, (tokens(holder, key) for key in self.wire.limit_keys)), 0)
+
+    @cached_property
+    def asked_cache_seconds(self) -> int | None:
+        """The cache life that it asks for, if it does."""
+        return self.wire.asked_cache_seconds(self.raw)
 
     @cached_property
     def continuation(self) -> str:

@@ -86,7 +86,7 @@ class _Rendering:
         if self.extras.instruction and rest:
             rest[-1] = self._with_instruction(rest[-1], shown[-1])
         rounds = self._rounds_so_far()
-        pieces = [self._opening(envelope, rest), *rest]
+        pieces = [self._opening(rest), *rest]
         if self.extras.instruction and not rest:
             pieces[0] = self._with_instruction(pieces[0], 0)
         if rounds:
@@ -120,7 +120,7 @@ class _Rendering:
             wire.free_answer(fields)
         wire.detach(fields)
         written = dump(fields).replace(dump(TOOLS_HOLE), self._envelope_tools(), 1)
-        envelope.written_for, envelope.written = wanted, written
+        envelope.written_for, envelope.written, envelope.written_marks = wanted, written, marks.used_in(written)
         return written
 
     def _envelope_tools(self) -> bytes:
@@ -140,17 +140,17 @@ class _Rendering:
                     schemas.make_dormant(function)
         return self.wire.add_tools(definitions, ours, match_strict=bool(self.view.layout)) if ours else definitions
 
-    def _opening(self, envelope: bytes, rest: list[Piece]) -> Piece:
-        """Turn 0 with the head. The other arguments are for counting the client's cache marks."""
+    def _opening(self, rest: list[Piece]) -> Piece:
+        """Turn 0 with the head. The other turns are for counting the client's cache marks."""
         request, view = self.request, self.view
-        mark = self._head_mark(envelope, rest)
+        mark = self._head_mark(rest)
         carried = {} if request.envelope.tools.by_name else self.tools
         holds_tools = bool(carried) or bool(self.dormant and request.opening_tools.by_name)
         if not (view.head or mark or holds_tools or 0 in view.patches or view.bare):
             return request.history.raw(0)
         parsed = request.history.parsed(0)
         declared = (carried, self.dormant, view.layout)
-        wanted = (view.patch(0), view.head_texts(), view.desk_texts(), bool(view.bare), mark, declared, self.traits)
+        wanted = (view.patch(0), view.head, view.desk_texts(), bool(view.bare), mark, declared, self.traits)
         if parsed.rendered_for != wanted:
             messages = self._patched(0)
             if view.head or mark:
@@ -161,7 +161,7 @@ class _Rendering:
             parsed.rendered_for, parsed.rendered = wanted, _elements(messages)
         return parsed.rendered
 
-    def _head_mark(self, envelope: bytes, rest: list[Piece]) -> Json | None:
+    def _head_mark(self, rest: list[Piece]) -> Json | None:
         """The breakpoint at the end of the head, from which the call after the next fold reads the cache."""
         wire, view = self.wire, self.view
         if view.head and self.traits.takes_breakpoints and wire.has_openai_marks:
@@ -169,7 +169,7 @@ class _Rendering:
         may_mark = wire.always_marks or (wire.has_marks and view.layout and view.head)
         if not may_mark or not (rest or self.extras.rounds):
             return None
-        in_envelope, in_opening = marks.used_in(envelope), marks.used_in(self.request.history.raw(0))
+        in_envelope, in_opening = self.request.envelope.written_marks, marks.used_in(self.request.history.raw(0))
         if not (wire.always_marks or in_envelope or in_opening):  # spares most requests a scan of all their turns
             return None
         return marks.for_head(self.request.envelope.fields, in_envelope, in_opening, marks.used_in(*rest))

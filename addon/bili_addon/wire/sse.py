@@ -14,8 +14,6 @@ _BLANK_LINE = re.compile(rb"\n\r?\n")
 class EventTooLarge(Exception):
     """An event larger than `MAX_EVENT_BYTES`."""
 
-    pass
-
 
 @dataclass(slots=True)
 class Event:
@@ -47,6 +45,8 @@ class Decoder:
 
     def close(self) -> list[Event]:
         """The last event, if it lacks only its blank line. Half of one is dropped."""
+        if not self._buffer:
+            return []
         last = _event(bytes(self._buffer).rstrip() + b"\n\n")
         return [last] if last.data or last.payload == b"[DONE]" else []
 

@@ -118,10 +118,12 @@ class Transcript:
 
     def _shared(self, other: "Transcript") -> int:
         """How many of the other's turns, short of its last, have the same bytes here."""
-        low, high = 0, len(other) - 1 if other.wire is self.wire else 0
         theirs = memoryview(other.body)[other.start :]
+        low, high = 0, len(other) - 1 if other.wire is self.wire else 0
+        # A bisection, after two guesses: most others differ in the first turn, and the rest only in the last few.
+        guesses = iter((1, high - 1))
         while low < high:
-            middle = (low + high + 1) // 2
+            middle = next((guess for guess in guesses if low < guess <= high), (low + high + 1) // 2)
             begin = other.spans[low].start if low else 0
             if self.body.startswith(theirs[begin : other.spans[middle].start], self.start + begin):
                 low = middle
