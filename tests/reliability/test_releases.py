@@ -42,3 +42,17 @@ def test_a_released_store_replays_byte_for_byte_and_is_searched_and_restored(rel
     assert (NEEDLE in found, original, SUMMARY in summary) == (True, NEEDLE, True)
     image = PNG.search(json.dumps(calls[protocol]["request"]))[0].encode()
     assert answered.raw.count(image) > replayed.raw.count(image)
+
+
+def test_summaries_carry_over_where_a_release_stored_items_that_it_could_not_read():
+    """0.1.1's `bili start` wrote this store. It knew no project, and kept Responses' shell items as opaque."""
+    folder, proxy = RELEASES.with_name("unread_items"), Proxy(CONFIG)
+    proxy.data.mkdir(parents=True)
+    store_file(proxy).write_bytes(lzma.decompress((folder / "bili.db.xz").read_bytes()))
+    request = Raw(*json.loads(lzma.decompress((folder / "request.json.xz").read_bytes())))
+    restoring = in_turn(Reply(calls=[Call("decompress", {"blockId": "m00004"})]), Reply("Found."))
+    with proxy, Provider(restoring, needs_key=False, signatures=False) as provider:
+        request.send(f"{proxy.url}/bili/{provider.url}").raise_for_status()
+    first, answered = provider.prompts[:2]
+    assert SUMMARY in first.text
+    assert "row quartz" in answered.news[-1].text

@@ -86,7 +86,8 @@ class Resolver:
             return edited.followed, False
         if request.tools and len(history) > 2:
             heir = await self._succession.respelled(history, named, known_turns)
-            if heir and not self._is_foreign(heir, arrival):
+            # Under another id it holds all of the results too, which is proof enough where no project was recorded.
+            if heir and (not self._is_foreign(heir, arrival) or self._owners.is_of_no_project(heir.key.conversation)):
                 return replace(heir, view=after_new_prefix(heir.view, request, arrival.model)), False
         return found, edited is not None
 

@@ -49,6 +49,11 @@ class Owners:
         owner = self.of(conversation)
         return owner is not None and owner.project != storable(project)
 
+    def is_of_no_project(self, conversation: str) -> bool:
+        """Whether its caller's folder was not known, as for all that 0.1's `bili start` stored."""
+        owner = self.of(conversation)
+        return owner is not None and not owner.project
+
     def id_within(self, project: str, named: str) -> str:
         """The id of a client's session in this project: its own, unless another project has used that first."""
         return scoped_id(named, project) if self.is_foreign(named, project) else named

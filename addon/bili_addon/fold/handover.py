@@ -46,12 +46,17 @@ def could_be_summary(history: History) -> bool:
 
 
 def same_work(turn: Turn, other: Turn, results: bool) -> bool:
-    """Whether two turns differ only in what clients respell: prose, reasoning, ids, and their own notices."""
+    """Whether a turn differs from a stored one only in what clients respell: prose, reasoning, ids, their own notices.
+
+    An earlier release may have stored a call that it could not read. That is known by its id.
+    """
+    unread = "\n".join(part.text for part in other.of(Kind.OPAQUE))
 
     def work(turn: Turn) -> tuple[object, ...]:
         said = "".join(turn.dialect.own_words(part.text) for part in turn.typed).split()
-        output = [part.text.strip() for part in turn.of(Kind.RESULT) if results]
-        return "".join(said), [(part.tool, part.arguments) for part in turn.of(Kind.CALL)], output
+        parts = [part for part in turn.parts if not (part.call_id and f'"{part.call_id}"' in unread)]
+        output = [part.text.strip() for part in parts if results and part.kind is Kind.RESULT]
+        return "".join(said), [(part.tool, part.arguments) for part in parts if part.kind is Kind.CALL], output
 
     return work(turn) == work(other)
 
