@@ -81,7 +81,9 @@ def test_a_views_size_is_the_sum_of_what_it_sends():
         conversation.call([Part(Kind.THINKING, "思" * 300), Part(Kind.PROSE, "好" * 500), Part(Kind.SAID, "继续")])
     passages = [text for _, _, text in conversation.view.passages(conversation.in_view())]
     assert conversation.view.code
-    assert conversation.view.nbytes(conversation) == pytest.approx(sum(len(t.encode()) + 10 for t in passages), 0.01)
+    view = conversation.view
+    joined = len(view.head) - len(view.head_texts())  # sections that are counted with framing, and sent with "\n\n"
+    assert view.nbytes(conversation) == pytest.approx(sum(len(t.encode()) + 10 for t in passages) + 8 * joined, 0.001)
 
 
 def test_the_same_bytes_of_chinese_and_of_ascii_give_the_same_context():

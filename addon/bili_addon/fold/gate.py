@@ -33,6 +33,7 @@ _LEAST_GROWTH = Tokens(1000)  # a call
 _PAUSES = 0.02  # the share of calls that find the cache expired
 _USUALLY_KEPT = 0.25  # of the room: the head, the desk and kept turns
 _CLIENT_SUMMARY_SHARE = 0.04  # of the context
+_CLEARLY_LESS = 0.96  # the comparison takes every summary to come on time, so a near tie goes to the client
 
 
 @dataclass(frozen=True)
@@ -117,4 +118,4 @@ def beats_the_client(limits: Limits, growth: Tokens) -> bool:
     price = (prices.write - prices.read) * floor + read * limits.budget + _INSTRUCTION + prices.output * _CHECKPOINT
     rise = min(sqrt(2 * price * growth / read), limits.pressure - limits.static - floor)
     theirs = cost_of_a_call(their_floor, compacts_at - limits.static - their_floor, their_price)
-    return cost_of_a_call(floor, rise, price) < theirs
+    return cost_of_a_call(floor, rise, price) < _CLEARLY_LESS * theirs
