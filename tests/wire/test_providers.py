@@ -288,7 +288,7 @@ def test_encrypted_arguments_are_never_cut(rig_for):
     rig.lines = 400
     rig.step(Reply(calls=[Call("spawn_agent", {"message": ciphertext, "notes": "plain " * 200})]))
     rig.lines = 200
-    rig.work(8)
+    rig.work(14)  # stubs come a little later while a request for a summary is unanswered
     calls = [json.loads(call.text) for prompt in rig.prompts for call in prompt.calls if call.name == "spawn_agent"]
     assert {"message": ciphertext} in calls
     assert all(arguments["message"] == ciphertext for arguments in calls)
