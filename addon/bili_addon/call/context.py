@@ -111,7 +111,7 @@ class CallContext:
 
     @cached_property
     def asked_cache_seconds(self) -> int | None:
-        """The life that the request asks for its cache entry, if it asks."""
+        """The longest life that the envelope or the newest turn asks for its cache entry, if either asks."""
         in_newest_turn = self.wire.asked_cache_seconds(bytes(self.history.raw(len(self.history) - 1)))
         return max(filter(None, (self.request.envelope.asked_cache_seconds, in_newest_turn)), default=None)
 

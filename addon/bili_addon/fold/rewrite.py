@@ -96,7 +96,10 @@ def inherited(history: History, view: View, limits: Limits) -> View:
 
 
 def _with_title_from_task(view: View, block: Block) -> View:
-    """A summary in whose range the task in hand began leaves the earlier work out, so its title does too."""
+    """The view with a new summary's title starting where the task in hand began, if that is within its range.
+
+    The model was told to leave the earlier work out of it.
+    """
     if block.sources or not block.first_ref < view.task_ref <= block.last_ref:
         return view
     titled = replace(head.block_section(replace(block, first_ref=view.task_ref), view.folds + 1), on_desk=True)

@@ -21,7 +21,7 @@ from bili_addon.store import term_keys
 
 VERSION = 4  # of the rules that made a segment; those of any other version are ignored, and replaced
 FULL = 512 * 1024  # characters of text; a smaller segment is built again when its branch has grown
-_COMMON_TOKENS = 16_000
+_COMMON_TOKENS = 16_000  # whose keys are remembered
 
 
 @dataclass

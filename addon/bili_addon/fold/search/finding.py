@@ -103,7 +103,10 @@ def _distinct(choices: list[_Choice]) -> list[_Choice]:
 
 
 def _in_order(choices: list[_Choice]) -> list[_Choice]:
-    """The best first, without the weak. One long document does not push all the others down."""
+    """Lines with every keyword first and then the best, without the weak.
+
+    One long document does not push all the others down.
+    """
     floor = _CLOSE_ENOUGH * max((choice.score for choice in choices), default=0)
     seen: Counter[tuple[str, str]] = Counter()
     kept = []
@@ -117,11 +120,15 @@ def _in_order(choices: list[_Choice]) -> list[_Choice]:
 
 
 def _shared_out(ranked: list[_Choice], limit: int) -> list[_Choice]:
-    """Up to `limit` lines, the present conversation's first. It and the others can each count on half."""
+    """Up to `limit` lines, the present conversation's first. It and the others can each count on half.
+
+    Present lines that have every keyword may take more, and leave the others as little as a tenth.
+    """
     present = [choice for choice in ranked if choice.located.source.present]
     others = [choice for choice in ranked if not choice.located.source.present]
-    close = sum(bool(choice.line.closeness) for choice in present)
-    for_others = max(min(limit // 2, limit - close), limit // 10)
+    with_every_keyword = sum(choice.line.closeness > 0 for choice in present)
+    half, tenth = limit // 2, limit // 10
+    for_others = max(min(half, limit - with_every_keyword), tenth)
     present = present[: limit - min(len(others), for_others)]
     return present + others[: limit - len(present)]
 

@@ -21,8 +21,8 @@ type _Counts = dict[Keyword, float]
 _MOST_SPANS = 40  # of one keyword in one passage
 _ADJACENT = 12  # characters between two keywords that follow each other
 # How much a keyword counts on a line, by the form in which it stands there.
-_INSIDE_A_NAME = 0.95  # times that, for a word that is a part of an identifier
 _AS_WRITTEN, _OTHER_ENDING, _OTHER_STYLE, _IN_LOCATOR, _ONE_PART = 1.0, 0.9, 0.75, 0.75, 0.4
+_INSIDE_A_NAME = 0.95  # times that, for a word that is a part of an identifier
 # What each sign of a close match adds to a line's score, as a share of it.
 _LITERALS_BONUS, _IN_ORDER_BONUS, _WHOLE_QUERY_BONUS = 1.0, 0.1, 1.0
 # For a line with every keyword. In output and code, unlike speech, a line stands for itself.
@@ -35,7 +35,7 @@ class MarkedLine:
     factor: float  # for the passage's score
     spans: list[Span]  # in the document's text, the rarest keyword's first; one empty span if it has no keyword
     complete: bool  # it has every one of several keywords, on the line or in its result's path or command
-    closeness: float = 0  # of a line of output or code that has them all itself: 1 if each stands as written
+    closeness: float = 0  # 0 unless the line itself has them all, and 1 if each stands alone and as written
 
     @property
     def has_keyword(self) -> bool:
@@ -133,6 +133,7 @@ def _spans(keyword: Keyword, text: str, lowered: str, parts_too: bool) -> dict[S
 
 
 def _stands_alone(span: Span, text: str) -> bool:
+    """Whether the span is a whole word, and no part of an identifier."""
     neighbours = text[max(span[0] - 1, 0) : span[0]] + text[span[1] : span[1] + 1]
     return not any(each.isalnum() or each == "_" for each in neighbours)
 
